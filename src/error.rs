@@ -1,0 +1,109 @@
+//! What can go wrong in the core. Each variant maps to one SQLSTATE.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An argument or option outside its domain.
+    #[error("{name} must be {expected}, not {value}")]
+    Invalid { name: String, expected: String, value: String },
+
+    #[error("unknown option {}", quoted(key))]
+    UnknownOption { key: String, nearest: &'static str },
+
+    #[error("{owner} has no label {}", quoted(label))]
+    UnknownLabel { owner: String, label: String, labels: Vec<String> },
+
+    /// A stored or typed value that cannot be read.
+    #[error("malformed {what}: {cause}")]
+    Malformed { what: String, cause: String },
+
+    /// Rows that are well formed but cannot serve the request.
+    #[error("{problem}")]
+    Unsuitable { problem: String, hint: String },
+
+    #[error("{what} is {value}, above the limit of {limit}")]
+    Limit { what: String, value: u64, limit: u64 },
+
+    #[error("{problem}")]
+    Unsupported { problem: String, hint: String },
+
+    #[error("could not {action} {}: {source}", quoted(&path.to_string_lossy()))]
+    Io { action: &'static str, path: PathBuf, source: std::io::Error },
+
+    #[error("could not download {}: {cause}", quoted(name))]
+    Download { name: String, cause: String },
+
+    #[error("cancelled")]
+    Cancelled,
+
+    #[error("tensor operation failed: {0}")]
+    Tensor(#[from] candle_core::Error),
+}
+
+impl Error {
+    pub fn invalid(name: impl Display, expected: impl Display, value: impl Display) -> Self {
+        Self::Invalid {
+            name: name.to_string(),
+            expected: expected.to_string(),
+            value: value.to_string(),
+        }
+    }
+
+    pub fn malformed(what: impl Display, cause: impl Display) -> Self {
+        Self::Malformed { what: what.to_string(), cause: cause.to_string() }
+    }
+
+    pub fn unsuitable(problem: impl Display, hint: impl Display) -> Self {
+        Self::Unsuitable { problem: problem.to_string(), hint: hint.to_string() }
+    }
+
+    pub fn unsupported(problem: impl Display, hint: impl Display) -> Self {
+        Self::Unsupported { problem: problem.to_string(), hint: hint.to_string() }
+    }
+
+    /// For `map_err`: `fs::read(path).map_err(Error::io("read", path))`.
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+
+    /// What the user can do about it.
+    pub fn hint(&self) -> Option<String> {
+        match self {
+            Self::UnknownOption { nearest, .. } => Some(format!("Did you mean \"{nearest}\"?")),
+            Self::UnknownLabel { labels, .. } => Some(format!("Its labels are {}.", listed(labels))),
+            Self::Unsuitable { hint, .. } | Self::Unsupported { hint, .. } => Some(hint.clone()),
+            _ => None,
+        }
+    }
+}
+
+/// Refuses `value` when it is above `limit`.
+pub fn within_limit(what: impl Display, value: usize, limit: usize) -> Result<()> {
+    if value > limit {
+        let (value, limit) = (value as u64, limit as u64);
+        return Err(Error::Limit { what: what.to_string(), value, limit });
+    }
+    Ok(())
+}
+
+/// A user's text for a message: quoted, shortened, and unable to forge a log line.
+pub fn quoted(text: &str) -> String {
+    const SHOWN: usize = 200;
+    match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// `"a", "b" and "c"`.
+pub fn listed(names: &[impl AsRef<str>]) -> String {
+    let names: Vec<_> = names.iter().map(|name| quoted(name.as_ref())).collect();
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}

@@ -1,0 +1,99 @@
+//! The binary form of an opinion, on disk and on the wire. Equal opinions have equal bytes.
+//!
+//! | Bytes | Content, little-endian |
+//! | --- | --- |
+//! | 1 | format |
+//! | 1 | 1 if out of distribution, else 0 |
+//! | 2 | K, the number of classes |
+//! | 1 | N, the length of the model's name; 0 without a model |
+//! | 12 + N | version, fingerprint and name; absent without a model |
+//! | 4 K | strengths, as f32 |
+//! | the rest | the winning label |
+
+use super::{Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
+use crate::{Error, Result};
+
+const ORIGIN_NUMBERS: usize = 12;
+
+impl Opinion {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![FORMAT, self.ood.into()];
+        bytes.extend((self.dirichlet.classes() as u16).to_le_bytes());
+        bytes.push(self.origin().map_or(0, |origin| origin.model().len() as u8));
+        if let Some(origin) = self.origin() {
+            bytes.extend(origin.version().to_le_bytes());
+            bytes.extend(origin.fingerprint().0);
+            bytes.extend(origin.model().as_bytes());
+        }
+        bytes.extend(self.dirichlet.alpha().iter().flat_map(|alpha| alpha.to_le_bytes()));
+        bytes.extend(self.label.as_bytes());
+        bytes
+    }
+
+    /// Reads bytes from anywhere, checking everything.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let view = OpinionView::new(bytes)?;
+        let dirichlet = Dirichlet::new(view.alpha().collect())?;
+        Self::new(dirichlet, utf8(view.label)?, view.ood, view.origin()?)
+    }
+}
+
+/// A stored opinion, read in place for aggregates over millions of rows. Only its framing is
+/// checked: its values were checked when it was made.
+#[derive(Clone, Copy)]
+pub struct OpinionView<'a> {
+    ood: bool,
+    origin: &'a [u8],
+    alpha: &'a [[u8; 4]],
+    label: &'a [u8],
+}
+
+impl<'a> OpinionView<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let short = || malformed("it ends too soon");
+        let (&[format, ood, k0, k1, name], rest) = bytes.split_first_chunk().ok_or_else(short)?;
+        if format != FORMAT {
+            return Err(malformed(Error::invalid("format", FORMAT, format)));
+        }
+        if ood > 1 {
+            return Err(malformed(Error::invalid("the OOD flag", "0 or 1", ood)));
+        }
+        let origin_bytes = if name == 0 { 0 } else { ORIGIN_NUMBERS + usize::from(name) };
+        let (origin, rest) = rest.split_at_checked(origin_bytes).ok_or_else(short)?;
+        let classes = usize::from(u16::from_le_bytes([k0, k1]));
+        let (alpha, label) = rest.split_at_checked(4 * classes).ok_or_else(short)?;
+        Ok(Self { ood: ood == 1, origin, alpha: alpha.as_chunks().0, label })
+    }
+
+    pub fn is_ood(&self) -> bool {
+        self.ood
+    }
+
+    pub fn alpha(&self) -> impl ExactSizeIterator<Item = f32> + Clone + use<'a> {
+        self.alpha.iter().map(|&bytes| f32::from_le_bytes(bytes))
+    }
+
+    /// Equal for opinions of the same origin, and empty without a model.
+    pub fn origin_key(&self) -> &'a [u8] {
+        self.origin
+    }
+
+    pub fn origin(&self) -> Result<Option<Origin>> {
+        let Some((&[v0, v1, v2, v3, fingerprint @ ..], name)) =
+            self.origin.split_first_chunk::<ORIGIN_NUMBERS>()
+        else {
+            return Ok(None);
+        };
+        let version = i32::from_le_bytes([v0, v1, v2, v3]);
+        Origin::new(utf8(name)?, version, Fingerprint(fingerprint)).map(Some)
+    }
+}
+
+fn utf8(bytes: &[u8]) -> Result<String> {
+    str::from_utf8(bytes).map(str::to_owned).map_err(malformed)
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::malformed("opinion", cause)
+}

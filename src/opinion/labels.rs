@@ -1,0 +1,60 @@
+//! The names of a model's classes.
+
+use std::collections::HashSet;
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+use super::MAX_CLASSES;
+use crate::error::{quoted, within_limit};
+use crate::{Error, Result};
+
+pub const MAX_LABEL_BYTES: usize = 1000;
+
+/// At least two distinct names, in the order of the strengths.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Labels(Vec<String>);
+
+impl Labels {
+    /// `1`, `2` and so on: the labels of an opinion that no model made.
+    pub fn numbered(classes: usize) -> Result<Self> {
+        (1..=classes).map(|class| class.to_string()).collect::<Vec<_>>().try_into()
+    }
+
+    /// The class of `label`. `owner` says whose labels these are, as in `model "reviews"`.
+    pub fn class_of(&self, label: &str, owner: &str) -> Result<usize> {
+        self.0.iter().position(|known| known == label).ok_or_else(|| Error::UnknownLabel {
+            owner: owner.to_owned(),
+            label: label.to_owned(),
+            labels: self.0.clone(),
+        })
+    }
+}
+
+impl TryFrom<Vec<String>> for Labels {
+    type Error = Error;
+
+    fn try_from(names: Vec<String>) -> Result<Self> {
+        if names.len() < 2 {
+            return Err(Error::invalid("the number of labels", "at least 2", names.len()));
+        }
+        within_limit("the number of classes", names.len(), MAX_CLASSES)?;
+        let mut seen = HashSet::new();
+        for name in &names {
+            within_limit("the length of a label in bytes", name.len(), MAX_LABEL_BYTES)?;
+            if !seen.insert(name) {
+                return Err(Error::invalid("labels", "distinct", format!("{} twice", quoted(name))));
+            }
+        }
+        Ok(Self(names))
+    }
+}
+
+impl Deref for Labels {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}

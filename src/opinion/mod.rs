@@ -1,0 +1,67 @@
+//! Subjective logic: Dirichlet opinions, and the forms in which they are stored.
+
+mod binary;
+mod dirichlet;
+mod labels;
+mod origin;
+mod text;
+
+pub use binary::OpinionView;
+pub use dirichlet::{Dirichlet, MAX_CLASSES};
+pub use labels::{Labels, MAX_LABEL_BYTES};
+pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};
+
+use crate::{Result, error::within_limit};
+
+/// Written into both stored forms of an opinion.
+const FORMAT: u8 = 1;
+
+/// Vacuity above this is out of distribution. Training scales evidence so that it holds for
+/// every model, and a fixed threshold in a query outlives a retrain.
+pub const OOD_VACUITY: f64 = 0.5;
+
+/// What a model made of one text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Opinion {
+    dirichlet: Dirichlet,
+    label: String,
+    ood: bool,
+    origin: Option<Origin>,
+}
+
+impl Opinion {
+    pub fn new(
+        dirichlet: Dirichlet,
+        label: String,
+        ood: bool,
+        origin: Option<Origin>,
+    ) -> Result<Self> {
+        within_limit("the length of a label in bytes", label.len(), MAX_LABEL_BYTES)?;
+        Ok(Self { dirichlet, label, ood, origin })
+    }
+
+    /// An opinion that no model made. Its labels are `1`, `2` and so on.
+    pub fn from_alpha(alpha: &[f64]) -> Result<Self> {
+        let dirichlet = Dirichlet::from_f64(alpha)?;
+        let label = (dirichlet.winner() + 1).to_string();
+        let ood = dirichlet.vacuity() > OOD_VACUITY;
+        Self::new(dirichlet, label, ood, None)
+    }
+
+    pub fn dirichlet(&self) -> &Dirichlet {
+        &self.dirichlet
+    }
+
+    /// The name of the class with the most evidence.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub fn is_ood(&self) -> bool {
+        self.ood
+    }
+
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+}
