@@ -74,7 +74,9 @@ impl Error {
     pub fn hint(&self) -> Option<String> {
         match self {
             Self::UnknownOption { nearest, .. } => Some(format!("Did you mean \"{nearest}\"?")),
-            Self::UnknownLabel { labels, .. } => Some(format!("Its labels are {}.", listed(labels))),
+            Self::UnknownLabel { labels, .. } => {
+                Some(format!("Its labels are {}.", listed(labels)))
+            }
             Self::Unsuitable { hint, .. } | Self::Unsupported { hint, .. } => Some(hint.clone()),
             _ => None,
         }

@@ -44,7 +44,11 @@ impl TryFrom<Vec<String>> for Labels {
         for name in &names {
             within_limit("the length of a label in bytes", name.len(), MAX_LABEL_BYTES)?;
             if !seen.insert(name) {
-                return Err(Error::invalid("labels", "distinct", format!("{} twice", quoted(name))));
+                return Err(Error::invalid(
+                    "labels",
+                    "distinct",
+                    format!("{} twice", quoted(name)),
+                ));
             }
         }
         Ok(Self(names))

@@ -1,0 +1,19 @@
+//! Private servers, and a database of its own for each test.
+
+mod cluster;
+mod database;
+
+pub use cluster::Cluster;
+pub use database::Db;
+
+use std::time::{Duration, Instant};
+
+/// Waits for something that another process does.
+#[track_caller]
+pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(180);
+    while !happened() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

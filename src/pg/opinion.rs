@@ -1,0 +1,84 @@
+//! The type `opinion`, and the functions over it that need no catalog.
+
+use super::error::{Code, Error, Result};
+use super::server::array::Array;
+use super::server::call::export;
+use super::server::text::{Literal, require_storable};
+use super::server::value::Received;
+use crate::opinion::{Opinion, Origin};
+
+export!(enn_opinion_in, enn_opinion_out, enn_opinion_receive, enn_opinion_json);
+export!(enn_opinion_from_alpha, enn_vacuity, enn_dissonance, enn_entropy, enn_label, enn_is_ood);
+export!(enn_alpha, enn_probabilities, enn_model, enn_version);
+
+fn enn_opinion_in(text: Literal) -> Result<Opinion> {
+    let opinion =
+        text.0.parse().map_err(Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION))?;
+    Ok(storable(opinion))
+}
+
+fn enn_opinion_out(opinion: Opinion) -> Result<Literal> {
+    Ok(Literal(opinion.to_string()))
+}
+
+fn enn_opinion_receive(bytes: Received) -> Result<Opinion> {
+    let opinion = Opinion::from_bytes(&bytes.0)
+        .map_err(Error::coded(Code::ERRCODE_INVALID_BINARY_REPRESENTATION))?;
+    Ok(storable(opinion))
+}
+
+/// An opinion that the database's encoding cannot print would fail every later dump of its table.
+fn storable(opinion: Opinion) -> Opinion {
+    require_storable(opinion.label());
+    require_storable(opinion.origin().map_or("", Origin::model));
+    opinion
+}
+
+fn enn_opinion_json(opinion: Opinion) -> Result<String> {
+    Ok(opinion.to_string())
+}
+
+fn enn_opinion_from_alpha(alpha: Array<f64>) -> Result<Opinion> {
+    if alpha.dimensions() > 1 {
+        Err(crate::Error::invalid("the number of dimensions of alpha", 1, alpha.dimensions()))?;
+    }
+    let alpha: Option<Vec<f64>> = alpha.items().iter().copied().collect();
+    let null = || Error::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, "alpha must not contain NULL");
+    Ok(Opinion::from_alpha(&alpha.ok_or_else(null)?)?)
+}
+
+fn enn_vacuity(opinion: Opinion) -> Result<f64> {
+    Ok(opinion.dirichlet().vacuity())
+}
+
+fn enn_dissonance(opinion: Opinion) -> Result<f64> {
+    Ok(opinion.dirichlet().dissonance())
+}
+
+fn enn_entropy(opinion: Opinion) -> Result<f64> {
+    Ok(opinion.dirichlet().entropy())
+}
+
+fn enn_label(opinion: Opinion) -> Result<String> {
+    Ok(opinion.label().to_owned())
+}
+
+fn enn_is_ood(opinion: Opinion) -> Result<bool> {
+    Ok(opinion.is_ood())
+}
+
+fn enn_alpha(opinion: Opinion) -> Result<Array<f64>> {
+    Ok(opinion.dirichlet().alpha().iter().copied().map(f64::from).collect())
+}
+
+fn enn_probabilities(opinion: Opinion) -> Result<Array<f64>> {
+    Ok(opinion.dirichlet().probabilities().into_iter().collect())
+}
+
+fn enn_model(opinion: Opinion) -> Result<Option<String>> {
+    Ok(opinion.origin().map(|origin| origin.model().to_owned()))
+}
+
+fn enn_version(opinion: Opinion) -> Result<Option<i32>> {
+    Ok(opinion.origin().map(Origin::version))
+}

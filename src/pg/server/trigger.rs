@@ -1,0 +1,172 @@
+//! The row that a trigger is about to write.
+
+use std::ffi::{CStr, c_int};
+use std::ptr;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::call::{Call, Returned};
+use super::text::{self, Prefix};
+use super::value::{FromSql, ToSql};
+use crate::error::quoted;
+use crate::opinion::Opinion;
+use crate::pg::error::{Code, Error, Result};
+
+/// A call from `BEFORE INSERT OR UPDATE ... FOR EACH ROW`.
+pub struct RowTrigger<'a> {
+    data: &'a pg_sys::TriggerData,
+    function: Oid,
+}
+
+/// A column that is stored as `text` is.
+pub struct TextColumn(c_int);
+
+/// A column of type `opinion`, or of a domain over it.
+pub struct OpinionColumn {
+    number: c_int,
+    domain: Option<Oid>,
+}
+
+/// The row to write.
+pub struct NewRow(pg_sys::HeapTuple);
+
+impl Returned for NewRow {
+    fn deliver(self, _: &Call) -> Result<Option<Datum>> {
+        Ok(Some(self.0.into()))
+    }
+}
+
+impl<'a> RowTrigger<'a> {
+    pub fn of(call: &'a Call) -> Option<Self> {
+        let node = call.context(pg_sys::NodeTag::T_TriggerData)?;
+        // SAFETY: the node's tag was checked, and it lives as long as the call.
+        let data = unsafe { &*node.cast::<pg_sys::TriggerData>() };
+        let event = data.tg_event;
+        let writes = pgrx::trigger_fired_by_insert(event) || pgrx::trigger_fired_by_update(event);
+        (writes && pgrx::trigger_fired_before(event) && pgrx::trigger_fired_for_row(event))
+            .then(|| Self { data, function: call.function() })
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        // SAFETY: a trigger has `tgnargs` C strings.
+        unsafe {
+            let trigger = &*self.data.tg_trigger;
+            (0..trigger.tgnargs as usize)
+                .map(|i| text::from_server(CStr::from_ptr(*trigger.tgargs.add(i)).to_bytes()))
+                .collect()
+        }
+    }
+
+    pub fn text_column(&self, name: &str) -> Result<TextColumn> {
+        let (number, declared) = self.column(name)?;
+        // SAFETY: catalog look-ups.
+        let is_text = unsafe {
+            pg_sys::IsBinaryCoercible(declared, pg_sys::TEXTOID)
+                || pg_sys::getBaseType(declared) == pg_sys::BPCHAROID
+        };
+        is_text.then_some(TextColumn(number)).ok_or_else(|| wrong_type(name, "a text type"))
+    }
+
+    pub fn opinion_column(&self, name: &str) -> Result<OpinionColumn> {
+        let (number, declared) = self.column(name)?;
+        // SAFETY: catalog look-ups. The type is in the schema of the trigger's function.
+        let (base, opinion) = unsafe {
+            let opinion = pg_sys::GetSysCacheOid(
+                pg_sys::SysCacheIdentifier::TYPENAMENSP as i32,
+                pg_sys::Anum_pg_type_oid as i16,
+                c"opinion".as_ptr().into(),
+                pg_sys::get_func_namespace(self.function).into(),
+                Datum::null(),
+                Datum::null(),
+            );
+            (pg_sys::getBaseType(declared), opinion)
+        };
+        if base != opinion {
+            return Err(wrong_type(name, "type opinion"));
+        }
+        Ok(OpinionColumn { number, domain: (declared != base).then_some(declared) })
+    }
+
+    fn column(&self, name: &str) -> Result<(c_int, Oid)> {
+        // SAFETY: the relation is open, and the number is checked before it is used.
+        unsafe {
+            let number = pg_sys::SPI_fnumber(self.shape(), text::to_cstring(name));
+            if number <= 0 {
+                let message = format!("column {} does not exist", quoted(name));
+                return Err(Error::new(Code::ERRCODE_UNDEFINED_COLUMN, message));
+            }
+            if pg_sys::get_attgenerated((*self.data.tg_relation).rd_id, number as i16) != 0 {
+                let message = format!("column {} is generated after triggers run", quoted(name));
+                return Err(Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message));
+            }
+            Ok((number, pg_sys::SPI_gettypeid(self.shape(), number)))
+        }
+    }
+
+    fn shape(&self) -> pg_sys::TupleDesc {
+        // SAFETY: the relation is open while its trigger runs.
+        unsafe { (*self.data.tg_relation).rd_att }
+    }
+
+    fn old(&self) -> Option<pg_sys::HeapTuple> {
+        pgrx::trigger_fired_by_update(self.data.tg_event).then_some(self.data.tg_trigtuple)
+    }
+
+    pub fn unchanged(&self) -> NewRow {
+        NewRow(self.old().map_or(self.data.tg_trigtuple, |_| self.data.tg_newtuple))
+    }
+
+    fn datum(&self, row: pg_sys::HeapTuple, number: c_int) -> Option<Datum> {
+        let mut null = false;
+        // SAFETY: the row is one of the trigger's, and the column is one of its relation's.
+        let datum = unsafe { pg_sys::SPI_getbinval(row, self.shape(), number, &mut null) };
+        (!null).then_some(datum)
+    }
+
+    fn text_in<const N: usize>(
+        &self,
+        row: pg_sys::HeapTuple,
+        column: &TextColumn,
+    ) -> Result<Option<Prefix<N>>> {
+        // SAFETY: the column's type was checked.
+        self.datum(row, column.0).map(|datum| unsafe { Prefix::from_datum(datum) }).transpose()
+    }
+
+    pub fn text<const N: usize>(&self, column: &TextColumn) -> Result<Option<Prefix<N>>> {
+        self.text_in(self.unchanged().0, column)
+    }
+
+    /// `None` for an insert too.
+    pub fn old_text<const N: usize>(&self, column: &TextColumn) -> Result<Option<Prefix<N>>> {
+        self.old().map_or(Ok(None), |row| self.text_in(row, column))
+    }
+
+    pub fn has_opinion(&self, column: &OpinionColumn) -> bool {
+        self.datum(self.unchanged().0, column.number).is_some()
+    }
+
+    pub fn with_opinion(&self, column: &OpinionColumn, opinion: Option<Opinion>) -> NewRow {
+        let (mut number, mut null) = (column.number, opinion.is_none());
+        let mut value = opinion.to_datum().unwrap_or(Datum::null());
+        // SAFETY: the column's type was checked, and each array has the one entry announced.
+        unsafe {
+            if let Some(domain) = column.domain {
+                pg_sys::domain_check(value, null, domain, ptr::null_mut(), ptr::null_mut());
+            }
+            let (row, shape) = (self.unchanged().0, self.shape());
+            NewRow(pg_sys::heap_modify_tuple_by_cols(
+                row,
+                shape,
+                1,
+                &mut number,
+                &mut value,
+                &mut null,
+            ))
+        }
+    }
+}
+
+fn wrong_type(column: &str, expected: &str) -> Error {
+    let message = format!("column {} is not of {expected}", quoted(column));
+    Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
+}
