@@ -15,16 +15,19 @@ use crate::{Error, Result};
 
 const ORIGIN_NUMBERS: usize = 12;
 
+impl Origin {
+    /// Its bytes within a stored opinion, as [`OpinionView::origin_key`] finds them.
+    pub fn key(&self) -> Vec<u8> {
+        [&self.version().to_le_bytes()[..], &self.fingerprint().0, self.model().as_bytes()].concat()
+    }
+}
+
 impl Opinion {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = vec![FORMAT, self.ood.into()];
         bytes.extend((self.dirichlet.classes() as u16).to_le_bytes());
         bytes.push(self.origin().map_or(0, |origin| origin.model().len() as u8));
-        if let Some(origin) = self.origin() {
-            bytes.extend(origin.version().to_le_bytes());
-            bytes.extend(origin.fingerprint().0);
-            bytes.extend(origin.model().as_bytes());
-        }
+        bytes.extend(self.origin().map(Origin::key).unwrap_or_default());
         bytes.extend(self.dirichlet.alpha().iter().flat_map(|alpha| alpha.to_le_bytes()));
         bytes.extend(self.label.as_bytes());
         bytes

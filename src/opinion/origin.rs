@@ -45,7 +45,8 @@ impl TryFrom<String> for Fingerprint {
 }
 
 /// One version of a named model.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "(String, i32, Fingerprint)", into = "(String, i32, Fingerprint)")]
 pub struct Origin {
     model: String,
     version: i32,
@@ -74,5 +75,19 @@ impl Origin {
 
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
+    }
+}
+
+impl From<Origin> for (String, i32, Fingerprint) {
+    fn from(origin: Origin) -> Self {
+        (origin.model, origin.version, origin.fingerprint)
+    }
+}
+
+impl TryFrom<(String, i32, Fingerprint)> for Origin {
+    type Error = Error;
+
+    fn try_from((model, version, fingerprint): (String, i32, Fingerprint)) -> Result<Self> {
+        Self::new(model, version, fingerprint)
     }
 }

@@ -1,56 +1,195 @@
-//! What a model's labeled rows say about its use for counting.
+//! What a model's held-out rows say about its use for counting.
 
-use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::opinion::{Dirichlet, MAX_CLASSES};
+use super::regimes::Natural;
+use super::{normalise, softmax};
+use crate::opinion::MAX_CLASSES;
 use crate::{Error, Result};
 
-/// A row that the model was not trained on.
-#[derive(Clone, Debug)]
-pub struct LabeledRow {
-    pub dirichlet: Dirichlet,
-    pub ood: bool,
-    pub class: usize,
-    pub group: Option<u64>,
+/// A class that training never saw still needs a prior to divide by.
+const MIN_PRIOR: f64 = 1e-6;
+
+/// Smaller probabilities are lost in the rounding of a stored strength.
+pub(super) const MIN_PROBABILITY: f64 = 1.0 / (1u64 << 30) as f64;
+
+/// The standard deviation of a class's log-odds error before any row is seen.
+pub(super) const UNCHECKED_DOUBT: f64 = 0.28;
+
+/// The standard deviation of a group's own log-odds error before any group is seen.
+pub(super) const UNCHECKED_DRIFT: f64 = 0.4;
+
+/// How to correct a model's probabilities, and how far to trust the result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub struct Calibration {
+    pub(super) classes: Vec<Class>,
+    /// Multiplies every log likelihood ratio: below 1 for an overconfident model.
+    pub(super) slope: f64,
+    /// The standard deviation, between groups, of the error in a group's log-odds.
+    pub(super) drift: f64,
+    /// How many labeled groups were seen.
+    pub(super) groups: u32,
+    /// What those groups were like. Only with two classes.
+    pub(super) natural: Option<Natural>,
+    /// Whether the model will meet other kinds of text than its held-out rows.
+    pub(super) new_domains: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Calibration {
-    prior: Vec<f64>,
-    rows: usize,
-    groups: usize,
-    new_domains: bool,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Class {
+    /// Its share of the training rows.
+    pub prior: f64,
+    /// Added to its log likelihood.
+    pub offset: f64,
+    /// The standard error of its corrected log-odds.
+    pub doubt: f64,
+    /// Its held-out rows that were in distribution.
+    pub kept: u32,
+    /// Its held-out rows that were flagged as out of distribution.
+    pub flagged: u32,
+    /// Its kept rows that it won.
+    pub hits: u32,
+    /// Kept rows of other classes that it won.
+    pub false_hits: u32,
 }
 
 impl Calibration {
-    /// For a model with no held-out rows.
+    /// For a model with no held-out rows, of which any text may be a new kind.
     pub fn from_prior(train_prior: &[f64]) -> Result<Self> {
-        if !(2..=MAX_CLASSES).contains(&train_prior.len()) {
-            return Err(Error::invalid("the number of classes", "2 to 1000", train_prior.len()));
-        }
-        if let Some(share) = train_prior.iter().find(|share| !(0.0..=1.0).contains(*share)) {
-            return Err(Error::invalid("a training prior", "from 0 to 1", share));
-        }
-        Ok(Self { prior: train_prior.to_vec(), rows: 0, groups: 0, new_domains: false })
+        train_prior.iter().try_for_each(|&share| check("a training prior", share, 0.0..=1.0))?;
+        let mut prior: Vec<f64> = train_prior.iter().map(|share| share.max(MIN_PRIOR)).collect();
+        normalise(&mut prior);
+        let class = |prior| Class { prior, doubt: UNCHECKED_DOUBT, ..Class::default() };
+        let calibration = Self {
+            classes: prior.into_iter().map(class).collect(),
+            slope: 1.0,
+            drift: UNCHECKED_DRIFT,
+            groups: 0,
+            natural: None,
+            new_domains: true,
+        };
+        calibration.validate().map(|()| calibration)
     }
 
-    pub fn fit(train_prior: &[f64], held_out: &[LabeledRow]) -> Result<Self> {
-        let groups: BTreeSet<u64> = held_out.iter().filter_map(|row| row.group).collect();
-        Ok(Self { rows: held_out.len(), groups: groups.len(), ..Self::from_prior(train_prior)? })
+    /// For a general model, which will meet kinds of text on which it was not calibrated. In a
+    /// manifest this is `"new_domains": true`.
+    pub fn allow_for_new_domains(self) -> Self {
+        Self { new_domains: true, ..self }
     }
 
     pub fn classes(&self) -> usize {
-        self.prior.len()
+        self.classes.len()
+    }
+
+    pub fn train_prior(&self) -> Vec<f64> {
+        self.classes.iter().map(|class| class.prior).collect()
     }
 
     pub fn has_groups(&self) -> bool {
         self.groups > 0
     }
 
-    /// For a model that will meet kinds of text on which it was not calibrated.
-    pub fn allow_for_new_domains(self) -> Self {
-        Self { new_domains: true, ..self }
+    pub fn groups(&self) -> usize {
+        self.groups as usize
+    }
+
+    /// The held-out rows that were in distribution.
+    pub(super) fn kept(&self) -> f64 {
+        self.classes.iter().map(|class| f64::from(class.kept)).sum()
+    }
+
+    /// Each class's likelihood up to a common factor: the classifier's own probability, which is
+    /// its share of the evidence, over the training prior.
+    pub(super) fn likelihoods(&self, alpha: &[f32]) -> impl Iterator<Item = f64> {
+        let evidence = alpha.iter().map(|&strength| (f64::from(strength) - 1.0).max(0.0));
+        let total: f64 = evidence.clone().sum();
+        evidence.zip(&self.classes).map(move |(evidence, class)| {
+            if total > 0.0 { (evidence / total).max(MIN_PROBABILITY) / class.prior } else { 1.0 }
+        })
+    }
+
+    /// Corrected likelihoods that sum to 1.
+    pub(super) fn corrected(&self, alpha: &[f32]) -> Vec<f64> {
+        let correct = |(own, class): (f64, &Class)| self.slope * own.ln() + class.offset;
+        let mut logs: Vec<f64> = self.likelihoods(alpha).zip(&self.classes).map(correct).collect();
+        softmax(&mut logs);
+        logs
+    }
+
+    /// With two classes, the corrected log likelihood ratio of the second.
+    pub(super) fn corrected_log_ratio(&self, log_ratio: f64) -> f64 {
+        self.slope * log_ratio + self.classes[1].offset - self.classes[0].offset
+    }
+
+    /// The share of each class's genuine rows that are flagged as out of distribution.
+    pub(super) fn false_alarms(&self) -> impl Iterator<Item = f64> {
+        /// A class needs about this many rows before its own rate counts for more than the pooled.
+        const POOLED_ROWS: f64 = 30.0;
+        let flagged: f64 = self.classes.iter().map(|class| f64::from(class.flagged)).sum();
+        let pooled = flagged / (flagged + self.kept() + POOLED_ROWS);
+        self.classes.iter().map(move |class| {
+            let (kept, flagged) = (f64::from(class.kept), f64::from(class.flagged));
+            let own = (flagged + POOLED_ROWS * pooled) / (kept + flagged + POOLED_ROWS);
+            if self.new_domains { pooled } else { own }
+        })
+    }
+
+    /// The standard deviation of the error in a share that comes of confident mistakes, which no
+    /// shift of log-odds describes. A rate of 1/m can hide in m held-out rows.
+    pub(super) fn blind_spot(&self) -> f64 {
+        const LARGEST: f64 = 0.1;
+        const NEW_DOMAIN: f64 = 0.03;
+        let unseen = (1.0 / (self.kept() + 2.0)).min(LARGEST);
+        let of_two = match (self.new_domains, self.kept() > 0.0) {
+            (false, _) => unseen,
+            (true, true) => unseen.hypot(NEW_DOMAIN),
+            (true, false) => NEW_DOMAIN,
+        };
+        // The mistakes are shared out among the classes.
+        of_two * (2.0 / self.classes() as f64).sqrt()
+    }
+
+    fn validate(&self) -> Result<()> {
+        check("the number of classes", self.classes() as f64, 2.0..=MAX_CLASSES as f64)?;
+        check("a calibration's slope", self.slope, 0.01..=5.0)?;
+        check("a calibration's drift", self.drift, 0.0..=10.0)?;
+        for class in &self.classes {
+            check("a training prior", class.prior, MIN_PRIOR / MAX_CLASSES as f64..=1.0)?;
+            check("a class's offset", class.offset, -30.0..=30.0)?;
+            check("a class's doubt", class.doubt, 0.0..=10.0)?;
+            check("a class's hits", class.hits.into(), 0.0..=class.kept.into())?;
+        }
+        let kept = self.kept();
+        self.classes.iter().try_for_each(|class| {
+            let others = kept - f64::from(class.kept);
+            check("a class's false hits", class.false_hits.into(), 0.0..=others)
+        })?;
+        self.natural.as_ref().map_or(Ok(()), Natural::validate)
+    }
+}
+
+/// Refuses NaN too.
+pub(super) fn check(name: &str, value: f64, range: RangeInclusive<f64>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(name, format!("from {} to {}", range.start(), range.end()), value))
+}
+
+impl Serialize for Calibration {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Calibration {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let calibration = Self::deserialize(deserializer)?;
+        calibration.validate().map_err(de::Error::custom)?;
+        Ok(calibration)
     }
 }

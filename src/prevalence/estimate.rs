@@ -1,0 +1,198 @@
+//! From a sketch to estimates, by the method asked for.
+
+use std::str::FromStr;
+
+use super::part::{Part, Shape};
+use super::regimes::Group;
+use super::sketch::describe;
+use super::{Posterior, Sketch, counting, implicit, multiclass, regimes};
+use crate::error::{listed, quoted};
+use crate::watch::Watch;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// The best that the calibration supports, with the model's own uncertainty in the interval.
+    Auto,
+    /// Keith and O'Connor's posterior, which takes the probabilities at face value.
+    Implicit,
+    /// `Auto`, but only for a model that was calibrated on labeled groups.
+    Grouped,
+    /// The share of winning labels.
+    Cc,
+    /// The mean probability.
+    Pcc,
+    /// `Cc`, adjusted by the error rates on held-out rows.
+    Acc,
+}
+
+impl Method {
+    pub const ALL: [Self; 6] =
+        [Self::Auto, Self::Implicit, Self::Grouped, Self::Cc, Self::Pcc, Self::Acc];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Implicit => "implicit",
+            Self::Grouped => "grouped",
+            Self::Cc => "cc",
+            Self::Pcc => "pcc",
+            Self::Acc => "acc",
+        }
+    }
+
+    /// Refuses a part whose calibration lacks what this method needs.
+    pub(super) fn accept(self, part: &Part) -> Result<()> {
+        let needs = match self {
+            Self::Grouped if !part.calibration.has_groups() => "labeled groups",
+            Self::Acc if part.calibration.kept() == 0.0 => "held-out rows",
+            _ => return Ok(()),
+        };
+        let (method, owner) = (self.name(), describe(part.origin.as_ref()));
+        Err(Error::unsuitable(
+            format!("method \"{method}\" needs a calibration on {needs}, and {owner} has none"),
+            "Use method \"auto\", or call enn_calibrate() and score the rows again.",
+        ))
+    }
+}
+
+impl FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|method| method.name() == name).ok_or_else(|| {
+            let names = listed(&Self::ALL.map(Self::name));
+            Error::invalid("method", format!("one of {names}"), quoted(name))
+        })
+    }
+}
+
+/// The probability that an interval should hold: above 0 and below 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Level(f64);
+
+impl Level {
+    pub const DEFAULT: Self = Self(0.95);
+
+    pub fn new(level: f64) -> Result<Self> {
+        if level > 0.0 && level < 1.0 {
+            return Ok(Self(level));
+        }
+        Err(Error::invalid("level", "above 0 and below 1", level))
+    }
+
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+/// One label's share of a group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Estimate {
+    pub label: String,
+    /// None when every row was set aside.
+    pub share: Option<f64>,
+    pub lower: f64,
+    pub upper: f64,
+    pub rows: u64,
+    pub ood: u64,
+}
+
+impl Sketch {
+    /// The share of `label`; by default the positive one.
+    pub fn estimate(
+        &self,
+        label: Option<&str>,
+        level: Level,
+        method: Method,
+        watch: &dyn Watch,
+    ) -> Result<Estimate> {
+        let class = self.class_of(label)?;
+        Ok(self.summary(class, &self.posteriors(method, watch)?[class], level))
+    }
+
+    /// The share of every label. The shares sum to 1.
+    pub fn estimates(
+        &self,
+        level: Level,
+        method: Method,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Estimate>> {
+        let posteriors = self.posteriors(method, watch)?;
+        Ok(posteriors.iter().enumerate().map(|(k, own)| self.summary(k, own, level)).collect())
+    }
+
+    pub fn posterior(
+        &self,
+        label: Option<&str>,
+        method: Method,
+        watch: &dyn Watch,
+    ) -> Result<Posterior> {
+        let class = self.class_of(label)?;
+        Ok(self.posteriors(method, watch)?.swap_remove(class))
+    }
+
+    fn summary(&self, class: usize, posterior: &Posterior, level: Level) -> Estimate {
+        let (lower, upper) = posterior.interval(level);
+        let (label, share) = (self.labels()[class].clone(), posterior.estimate());
+        Estimate { label, share, lower, upper, rows: self.rows(), ood: self.ood() }
+    }
+
+    fn posteriors(&self, method: Method, watch: &dyn Watch) -> Result<Vec<Posterior>> {
+        self.parts().iter().try_for_each(|part| method.accept(part))?;
+        if self.rows() == 0 {
+            return Ok(vec![Posterior::unknown(); self.labels().len()]);
+        }
+        match method {
+            Method::Cc => Ok(counting::cc(self)),
+            Method::Pcc => Ok(counting::pcc(self)),
+            Method::Acc => Ok(counting::acc(self)),
+            // Without a model there is nothing to calibrate and nothing to doubt.
+            Method::Auto if self.parts().iter().all(|part| part.origin.is_none()) => {
+                self.at_face_value(watch)
+            }
+            Method::Implicit => self.at_face_value(watch),
+            Method::Auto | Method::Grouped => self.calibrated(watch),
+        }
+    }
+
+    fn at_face_value(&self, watch: &dyn Watch) -> Result<Vec<Posterior>> {
+        if self.labels().len() > 2 {
+            return multiclass::implicit(&self.lattice_cells(), self.labels().len(), watch);
+        }
+        let mut cells = Vec::new();
+        for part in self.parts() {
+            if let Shape::Histogram(histogram) = &part.shape {
+                cells.extend(histogram.cells());
+            }
+        }
+        Ok(both(implicit::posterior(&cells)))
+    }
+
+    fn calibrated(&self, watch: &dyn Watch) -> Result<Vec<Posterior>> {
+        let classes = self.labels().len();
+        if classes > 2 {
+            return multiclass::calibrated(&self.lattice_cells(), self.parts(), classes, watch);
+        }
+        let mut group = Group::default();
+        for part in self.parts() {
+            if let Shape::Histogram(histogram) = &part.shape {
+                group.extend(histogram.cells(), &part.calibration);
+            }
+        }
+        regimes::posterior(&group, self.parts(), watch).map(both)
+    }
+
+    fn lattice_cells(&self) -> Vec<super::lattice::Cell> {
+        let lattices = self.parts().iter().filter_map(|part| match &part.shape {
+            Shape::Lattice(lattice) => Some(lattice),
+            Shape::Histogram(_) => None,
+        });
+        lattices.flat_map(|lattice| lattice.cells()).collect()
+    }
+}
+
+/// The posteriors of two classes, from that of the second.
+fn both(second: Posterior) -> Vec<Posterior> {
+    vec![second.mirrored(), second]
+}

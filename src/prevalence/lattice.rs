@@ -1,0 +1,200 @@
+//! The rows of a group with more than two classes, as a histogram over the simplex.
+//!
+//! Rows whose likelihoods round to the same point share a cell, which keeps their moments. The
+//! rounding is the finest at which the sums fit a budget. That depends only on the set of rows, so
+//! any order of adding and merging gives the same lattice.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::winner;
+use crate::{Error, Result};
+
+/// The square root of a likelihood is rounded to this many bits, less the lattice's coarseness.
+const FINEST_BITS: u8 = 6;
+
+/// Likelihoods are summed in units of 1/`UNIT`.
+const UNIT: f64 = (1u32 << 20) as f64;
+
+/// Leaving out smaller likelihoods keeps the cells of many classes short.
+const NEGLIGIBLE: f64 = 2e-5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub(super) struct Lattice {
+    coarseness: u8,
+    cells: BTreeMap<Point, Sums>,
+    /// The length of all the cells' sums together.
+    entries: usize,
+}
+
+/// The likeliest class, and the rounded root of every likelihood that does not round to 0.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Point(u16, Vec<(u16, u8)>);
+
+/// A cell's rows, and in order of class the sums of their likelihoods and of the squares of those.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Sums(u64, Vec<(u16, u64, u64)>);
+
+/// Rows that are nearly alike.
+#[derive(Clone, Debug)]
+pub(super) struct Cell {
+    pub rows: f64,
+    /// The likeliest class, and its mean likelihood.
+    top: (usize, f64),
+    /// Each other class that has any likelihood, with the mean of that and its variance over mean.
+    others: Vec<(usize, f64, f64)>,
+}
+
+impl Cell {
+    /// Replaces `memberships` by the mean probability of each class among these rows, when the
+    /// classes have prior weights `weights`.
+    ///
+    /// A cell holds more of those rows that suit the common classes, so its mean likelihoods lean
+    /// toward them. That lean is taken out to first order, each class trading with the likeliest.
+    pub fn memberships(&self, weights: &[f64], memberships: &mut Vec<(usize, f64)>) {
+        let (top, mut top_mean) = self.top;
+        let others: f64 = self.others.iter().map(|&(class, mean, _)| weights[class] * mean).sum();
+        let scale = 1.0 / (weights[top] * top_mean + others);
+        memberships.clear();
+        for &(class, mean, spread) in &self.others {
+            let level = mean / (1.0 + spread * (weights[class] - weights[top]) * scale).max(0.5);
+            top_mean += mean - level;
+            memberships.push((class, weights[class] * level));
+        }
+        memberships.push((top, weights[top] * top_mean.max(self.top.1 / 2.0)));
+        let scale = 1.0 / memberships.iter().map(|own| own.1).sum::<f64>();
+        memberships.iter_mut().for_each(|own| own.1 *= scale);
+    }
+}
+
+impl Lattice {
+    /// Adds a row by its likelihoods, which sum to 1.
+    pub fn add(&mut self, likelihoods: &[f64]) {
+        let kept = (0..).zip(likelihoods).filter(|(_, likelihood)| **likelihood >= NEGLIGIBLE);
+        let steps = 1 << FINEST_BITS;
+        let root = |likelihood: &f64| ((likelihood.sqrt() * f64::from(steps)) as u8).min(steps - 1);
+        let roots = kept.clone().map(|(class, likelihood)| (class, root(likelihood))).collect();
+        let units = |value: f64| (value * UNIT + 0.5) as u64;
+        let sums = kept.map(|(class, &own)| (class, units(own), units(own * own)));
+        let point = Point(winner(likelihoods) as u16, roots).coarsened(self.coarseness);
+        self.absorb(point, &Sums(1, sums.collect()));
+        self.fit_budget(likelihoods.len());
+    }
+
+    pub fn merge(&mut self, other: &Self, classes: usize) {
+        if other.coarseness > self.coarseness {
+            self.coarsen(other.coarseness - self.coarseness);
+        }
+        for (point, sums) in &other.cells {
+            self.absorb(point.clone().coarsened(self.coarseness - other.coarseness), sums);
+        }
+        self.fit_budget(classes);
+    }
+
+    fn absorb(&mut self, point: Point, more: &Sums) {
+        let Sums(rows, sums) = self.cells.entry(point).or_default();
+        *rows += more.0;
+        for &(class, sum, squares) in &more.1 {
+            match sums.binary_search_by_key(&class, |known| known.0) {
+                Ok(at) => sums[at] = (class, sums[at].1 + sum, sums[at].2 + squares),
+                Err(at) => {
+                    sums.insert(at, (class, sum, squares));
+                    self.entries += 1;
+                }
+            }
+        }
+    }
+
+    /// At the coarsest rounding each class has one cell, so the budget can always be met.
+    fn fit_budget(&mut self, classes: usize) {
+        while self.entries > budget(classes) && self.coarseness < FINEST_BITS {
+            self.coarsen(1);
+        }
+    }
+
+    fn coarsen(&mut self, bits: u8) {
+        self.coarseness += bits;
+        self.entries = 0;
+        for (point, sums) in std::mem::take(&mut self.cells) {
+            self.absorb(point.coarsened(bits), &sums);
+        }
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = Cell> {
+        self.cells.iter().map(|(&Point(top, _), Sums(rows, sums))| {
+            let mut cell = Cell { rows: *rows as f64, top: (top.into(), 0.0), others: Vec::new() };
+            for &(class, sum, squares) in sums {
+                let mean = sum as f64 / (UNIT * cell.rows);
+                if class == top {
+                    cell.top.1 = mean;
+                } else {
+                    let spread = (squares as f64 / sum as f64 - mean).max(0.0);
+                    cell.others.push((class.into(), mean, spread));
+                }
+            }
+            cell
+        })
+    }
+
+    /// Checks a lattice that came from outside and should hold `expected` rows.
+    pub fn validate(&self, expected: u64, classes: usize) -> Result<()> {
+        let possible = |(Point(top, roots), Sums(rows, sums)): (&Point, &Sums)| {
+            (1..=expected).contains(rows)
+                && sums.iter().any(|own| own.0 == *top)
+                && roots.len() <= sums.len()
+                && roots.iter().all(|&(_, root)| root < 1 << (FINEST_BITS - self.coarseness))
+                && sums.is_sorted_by(|a, b| a.0 < b.0)
+                && sums.iter().all(|&(class, sum, squares)| {
+                    usize::from(class) < classes
+                        && (squares.max(1)..=rows * UNIT as u64).contains(&sum)
+                })
+        };
+        if self.coarseness <= FINEST_BITS
+            && self.entries <= budget(classes)
+            && self.cells.iter().all(possible)
+            && self.cells.values().map(|sums| sums.0).sum::<u64>() == expected
+        {
+            return Ok(());
+        }
+        Err(Error::malformed("lattice", format!("its cells cannot come from {expected} rows")))
+    }
+}
+
+/// The most sums that a lattice holds.
+fn budget(classes: usize) -> usize {
+    (8 * classes * classes).clamp(1 << 15, 1 << 20)
+}
+
+impl Point {
+    fn coarsened(mut self, bits: u8) -> Self {
+        self.1.retain_mut(|(_, root)| {
+            *root >>= bits;
+            *root > 0
+        });
+        self
+    }
+}
+
+/// JSON has no maps with compound keys.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    coarseness: u8,
+    cells: Vec<(Point, Sums)>,
+}
+
+impl From<Lattice> for Stored {
+    fn from(lattice: Lattice) -> Self {
+        Self { coarseness: lattice.coarseness, cells: lattice.cells.into_iter().collect() }
+    }
+}
+
+impl From<Stored> for Lattice {
+    fn from(stored: Stored) -> Self {
+        let cells: BTreeMap<_, _> = stored.cells.into_iter().collect();
+        let entries = cells.values().map(|sums| sums.1.len()).sum();
+        Self { coarseness: stored.coarseness, cells, entries }
+    }
+}

@@ -1,0 +1,116 @@
+//! What is known about one label's share, and the ways to read it.
+
+use super::Level;
+use super::mixture::Mixture;
+use super::table::Table;
+
+/// The steps from 0 to 1 at which `density` is given.
+const DENSITY_STEPS: usize = 1000;
+const SPARKLINE_WIDTH: usize = 40;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+#[derive(Clone, Debug)]
+pub struct Posterior {
+    estimate: Option<f64>,
+    spread: Spread,
+}
+
+#[derive(Clone, Debug)]
+enum Spread {
+    Table(Table),
+    Mixture(Mixture),
+}
+
+impl Posterior {
+    /// With no row to go by.
+    pub(super) fn unknown() -> Self {
+        Self { estimate: None, spread: Spread::Table(Table::uniform()) }
+    }
+
+    pub(super) fn tabulated(estimate: f64, table: Table) -> Self {
+        Self { estimate: Some(estimate), spread: Spread::Table(table) }
+    }
+
+    pub(super) fn mixed(estimate: f64, mixture: Mixture) -> Self {
+        Self { estimate: Some(estimate), spread: Spread::Mixture(mixture) }
+    }
+
+    /// The posterior of the other of two labels.
+    pub(super) fn mirrored(&self) -> Self {
+        let spread = match &self.spread {
+            Spread::Table(table) => Spread::Table(table.mirrored()),
+            Spread::Mixture(mixture) => Spread::Mixture(mixture.mirrored()),
+        };
+        Self { estimate: self.estimate.map(|share| 1.0 - share), spread }
+    }
+
+    pub fn estimate(&self) -> Option<f64> {
+        self.estimate
+    }
+
+    /// An interval with at least `level` of the mass, which always holds the estimate.
+    pub fn interval(&self, level: Level) -> (f64, f64) {
+        let Some(estimate) = self.estimate else { return (0.0, 1.0) };
+        let tail = (1.0 - level.get()) / 2.0;
+        let (lower, upper) = match &self.spread {
+            Spread::Table(table) => table.highest_density(level.get()),
+            Spread::Mixture(mixture) => (mixture.quantile(tail), mixture.quantile(1.0 - tail)),
+        };
+        (lower.min(estimate), upper.max(estimate))
+    }
+
+    /// The probability that this share exceeds `other`, the two being independent. A tie counts
+    /// half.
+    pub fn probability_greater(&self, other: &Self) -> f64 {
+        const POINTS: usize = 1000;
+        let at_least = |a: &Self, b: &Self| {
+            let shares = (0..POINTS).map(|i| a.quantile((i as f64 + 0.5) / POINTS as f64));
+            shares.map(|share| if share >= 1.0 { 1.0 } else { b.cdf(share) }).sum::<f64>()
+        };
+        let lead = (at_least(self, other) - at_least(other, self)) / POINTS as f64;
+        ((1.0 + lead) / 2.0).clamp(0.0, 1.0)
+    }
+
+    /// Shares from 0 to 1, each with the mean density around it, so that even a posterior narrower
+    /// than a step integrates to 1.
+    pub fn density(&self) -> impl Iterator<Item = (f64, f64)> {
+        let half = 0.5 / DENSITY_STEPS as f64;
+        (0..=DENSITY_STEPS).map(move |i| {
+            let share = i as f64 / DENSITY_STEPS as f64;
+            let (from, to) = ((share - half).max(0.0), (share + half).min(1.0));
+            (share, self.drawn_mass(from, to) / (to - from))
+        })
+    }
+
+    /// The density as a row of bars, from a share of 0 on the left to 1 on the right.
+    pub fn sparkline(&self) -> String {
+        let edge = |i: usize| i as f64 / SPARKLINE_WIDTH as f64;
+        let masses: Vec<f64> =
+            (0..SPARKLINE_WIDTH).map(|i| self.drawn_mass(edge(i), edge(i + 1))).collect();
+        let tallest = masses.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+        let bar = |mass: &f64| BARS[(mass / tallest * (BARS.len() - 1) as f64).round() as usize];
+        masses.iter().map(bar).collect()
+    }
+
+    /// For drawing, what lies beyond an end is folded back in, since a spike would hide the rest.
+    fn drawn_mass(&self, from: f64, to: f64) -> f64 {
+        let between = |from: f64, to: f64| (self.cdf(to) - self.cdf(from)).max(0.0);
+        let inside = 1.0 - between(f64::NEG_INFINITY, -1.0) - between(2.0, f64::INFINITY);
+        let folded = between(from, to) + between(-to, -from) + between(2.0 - to, 2.0 - from);
+        folded / inside.max(f64::EPSILON)
+    }
+
+    fn cdf(&self, share: f64) -> f64 {
+        match &self.spread {
+            Spread::Table(table) => table.cdf(share),
+            Spread::Mixture(mixture) => mixture.cdf(share),
+        }
+    }
+
+    fn quantile(&self, mass: f64) -> f64 {
+        match &self.spread {
+            Spread::Table(table) => table.quantile(mass),
+            Spread::Mixture(mixture) => mixture.quantile(mass),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The calibrated estimator for two classes.
+//!
+//! Given its group, a row is of the second class with probability q = σ(x + c), where x is its
+//! corrected log likelihood ratio. The implicit likelihood finds the group's *apparent* log-odds a.
+//! How c follows from a depends on what kind of group it is:
+//!
+//! - In a *shifted* group only the shares differ from training, as Keith and O'Connor assume: c = a.
+//! - In a *natural* group the texts of each class move with the share, as a good hotel's bad reviews
+//!   are milder. Then a overstates the case: c = intercept + damping·a, give or take the drift.
+//!
+//! Neither is assumed. The posterior mixes the two, by how well each explains the group's rows.
+
+use serde::{Deserialize, Serialize};
+use statrs::function::beta::ln_beta;
+
+use super::calibration::check;
+use super::histogram::Cell;
+use super::mixture::{Component, Mixture};
+use super::part::Part;
+use super::{Calibration, Posterior, logit, sigmoid};
+use crate::Result;
+use crate::watch::Watch;
+
+/// The drift of a model on a kind of text that it has never seen.
+pub(super) const NEW_DOMAIN_DRIFT: f64 = 0.6;
+
+/// The damping before any group is seen.
+pub(super) const UNCHECKED_DAMPING: f64 = 0.4;
+
+/// What natural groups are like.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Natural {
+    /// The distribution of their apparent shares.
+    pub shares: Beta,
+    pub intercept: f64,
+    pub damping: f64,
+}
+
+/// A Beta distribution, as pseudo-rows of the first and of the second class.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Beta(pub f64, pub f64);
+
+/// A group's rows, as how many have each corrected likelihood ratio.
+#[derive(Default)]
+pub(super) struct Group {
+    ratios: Vec<(f64, f64)>,
+    pub rows: f64,
+}
+
+/// The mean and variance of the number of rows in the second class.
+#[derive(Clone, Copy)]
+pub(super) struct Count {
+    pub mean: f64,
+    pub variance: f64,
+}
+
+/// Laplace's approximation to the posterior of a group's apparent log-odds.
+#[derive(Clone, Copy)]
+pub(super) struct Apparent {
+    pub log_odds: f64,
+    pub variance: f64,
+    /// The logarithm of the marginal likelihood of the rows.
+    pub evidence: f64,
+    /// At c = a.
+    pub count: Count,
+}
+
+impl Beta {
+    pub const FLAT: Self = Self(1.0, 1.0);
+}
+
+impl Natural {
+    /// For want of labeled groups: ones spread widely around the share of the model's own rows.
+    pub fn unchecked(calibration: &Calibration) -> Self {
+        const PRIOR_ROWS: f64 = 10.0;
+        let second = &calibration.classes[1];
+        let share = (f64::from(second.kept) + PRIOR_ROWS * second.prior)
+            / (calibration.kept() + PRIOR_ROWS);
+        let share = share.clamp(1e-6, 1.0 - 1e-6);
+        Self {
+            shares: Beta(0.5 + 2.0 * (1.0 - share), 0.5 + 2.0 * share),
+            intercept: (1.0 - UNCHECKED_DAMPING) * logit(share),
+            damping: UNCHECKED_DAMPING,
+        }
+    }
+
+    pub fn offset(&self, apparent: f64) -> f64 {
+        self.intercept + self.damping * apparent
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        let Beta(first, second) = self.shares;
+        check("a calibration's pseudo-rows", first, 1e-3..=1e3)?;
+        check("a calibration's pseudo-rows", second, 1e-3..=1e3)?;
+        check("a calibration's intercept", self.intercept, -30.0..=30.0)?;
+        check("a calibration's damping", self.damping, 0.0..=2.0)
+    }
+}
+
+impl Group {
+    pub fn extend(&mut self, cells: impl Iterator<Item = Cell>, calibration: &Calibration) {
+        /// No row is more certain than this, which keeps every product of ratios finite.
+        const MAX_LOG_RATIO: f64 = 25.0;
+        for cell in cells {
+            let log_ratio = calibration.corrected_log_ratio((cell.second / cell.first).ln());
+            self.ratios.push((cell.rows, log_ratio.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO).exp()));
+            self.rows += cell.rows;
+        }
+    }
+
+    /// When each row's log-odds are its log ratio plus `offset`.
+    pub fn count(&self, offset: f64) -> Count {
+        let odds = offset.exp();
+        let mut count = Count { mean: 0.0, variance: 0.0 };
+        for &(rows, ratio) in &self.ratios {
+            let not = 1.0 / (1.0 + ratio * odds);
+            count.mean += rows * ratio * odds * not;
+            count.variance += rows * ratio * odds * not * not;
+        }
+        count
+    }
+
+    /// Newton's method from `start`, kept inside a bracket of the only peak.
+    pub fn apparent(&self, Beta(first, second): Beta, start: f64) -> Apparent {
+        let total = self.rows + first + second;
+        let mut low = (second / (self.rows + first)).ln();
+        let mut high = ((self.rows + second) / first).ln();
+        let mut log_odds = start.clamp(low, high);
+        let mut rounds_left = 100;
+        loop {
+            rounds_left -= 1;
+            let (count, share) = (self.count(log_odds), sigmoid(log_odds));
+            let slope = count.mean + second - total * share;
+            let curvature = total * share * (1.0 - share) - count.variance;
+            if slope * slope < 1e-8 * curvature || rounds_left == 0 {
+                let variance = 1.0 / curvature.max(1e-3);
+                let term = |&(rows, ratio): &(f64, f64)| rows * (share * ratio + 1.0 - share).ln();
+                let likelihood: f64 = self.ratios.iter().map(term).sum();
+                let prior =
+                    first * (1.0 - share).ln() + second * share.ln() - ln_beta(first, second);
+                let evidence = likelihood + prior + variance.ln() / 2.0;
+                return Apparent { log_odds, variance, evidence, count };
+            }
+            *(if slope > 0.0 { &mut low } else { &mut high }) = log_odds;
+            let (next, margin) = (log_odds + slope / curvature, (high - low) / 2.0);
+            log_odds = if curvature > 0.0 && (next - log_odds).abs() < margin {
+                next
+            } else {
+                low + margin
+            };
+        }
+    }
+}
+
+/// The posterior of the second class's share, with its median as the estimate. `group` holds the
+/// rows of all `parts`, and each part's calibration has a say in proportion to its rows.
+pub(super) fn posterior(group: &Group, parts: &[Part], watch: &dyn Watch) -> Result<Posterior> {
+    let flat = group.apparent(Beta::FLAT, 0.0);
+    let mut components = Vec::with_capacity(2 * parts.len());
+    for part in parts.iter().filter(|part| part.rows() > 0) {
+        watch.check()?;
+        let weight = part.rows() as f64 / group.rows;
+        let both = regimes(group, &flat, &part.calibration);
+        components.extend(both.map(|own| Component { weight: weight * own.weight, ..own }));
+    }
+    let mixture = Mixture(components);
+    Ok(Posterior::mixed(mixture.quantile(0.5), mixture))
+}
+
+/// What a calibration supports.
+struct Trust {
+    natural: Natural,
+    /// The prior probability that a group is natural.
+    natural_weight: f64,
+    /// The standard deviations of the error in c, in a natural and in a shifted group.
+    natural_error: f64,
+    shifted_error: f64,
+}
+
+impl Trust {
+    fn of(calibration: &Calibration) -> Self {
+        let (drift, doubt) = (calibration.drift, calibration.classes[1].doubt);
+        let unchecked = || Natural::unchecked(calibration);
+        let (natural, natural_weight, natural_error, shifted_error) = match calibration.natural {
+            _ if calibration.new_domains => (unchecked(), 0.9, NEW_DOMAIN_DRIFT, NEW_DOMAIN_DRIFT),
+            Some(natural) => (natural, 0.7, drift, doubt),
+            None => (unchecked(), 0.5, drift.hypot(doubt), doubt),
+        };
+        Self { natural, natural_weight, natural_error, shifted_error }
+    }
+}
+
+/// The share if the group is natural, and if it is shifted.
+fn regimes(group: &Group, flat: &Apparent, calibration: &Calibration) -> [Component; 2] {
+    let trust = Trust::of(calibration);
+    let apparent = group.apparent(trust.natural.shares, flat.log_odds);
+    let weight = sigmoid(logit(trust.natural_weight) + apparent.evidence - flat.evidence);
+    let natural = group.count(trust.natural.offset(apparent.log_odds));
+    let noise = flat.count.variance;
+    let shifted = Count { variance: noise + noise * noise * flat.variance, ..flat.count };
+    [
+        share(weight, natural, trust.natural_error, group.rows, calibration),
+        share(1.0 - weight, shifted, trust.shifted_error, group.rows, calibration),
+    ]
+}
+
+/// From a count among the rows in distribution to a share among all the genuine rows.
+fn share(weight: f64, count: Count, error: f64, rows: f64, calibration: &Calibration) -> Component {
+    let mut false_alarms = calibration.false_alarms();
+    let lost: [f64; 2] = std::array::from_fn(|_| false_alarms.next().unwrap_or(0.0));
+    let (first, second) = ((rows - count.mean) / (1.0 - lost[0]), count.mean / (1.0 - lost[1]));
+    let mean = (second / (first + second)).clamp(0.0, 1.0);
+    let binomial = mean * (1.0 - mean);
+    let set_aside = binomial * (mean * lost[0] + (1.0 - mean) * lost[1]);
+    // An error in every row's log-odds moves the count by that error times the count's variance.
+    let bias = error * (count.variance / rows).min(binomial);
+    let sampling = (count.variance / rows + set_aside) / rows;
+    Component::new(weight, mean, sampling + bias * bias + calibration.blind_spot().powi(2))
+}

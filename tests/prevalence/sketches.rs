@@ -1,0 +1,159 @@
+//! Merging, the stored forms, and readers that are given damaged input.
+
+use pg_enn::opinion::OpinionView;
+use pg_enn::prevalence::{Accumulator, Calibration, Level, Method, Row, Sketch};
+use pg_enn::watch::Unwatched;
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use crate::simulation::*;
+
+/// Two versions of a model, and `n` opinions of theirs, a tenth of them out of distribution.
+fn two_versions(classes: usize, n: usize) -> ([Sketch; 2], Vec<pg_enn::opinion::Opinion>) {
+    let (classifier, mut rng) = (Classifier::balanced(classes, 1.5), seeded(n as u64));
+    let mut held_out = classifier.rows(&classifier.prior, 60, 0.3, &mut rng);
+    held_out.iter_mut().for_each(|row| row.group = Some(rng.random_range(0..4)));
+    let versions = [
+        classifier.calibrated(&held_out),
+        empty(2, Calibration::from_prior(&any_shares(classes, &mut rng)).unwrap()),
+    ];
+    let mut rows = classifier.rows(&classifier.prior, n, 0.0, &mut rng);
+    rows.iter_mut().for_each(|row| row.ood = rng.random_bool(0.1));
+    (versions, rows.iter().map(|row| opinion(row, Some(rng.random_range(1..=2)))).collect())
+}
+
+fn one_pass(versions: &[Sketch; 2], opinions: &[pg_enn::opinion::Opinion]) -> Sketch {
+    let mut sketch = versions[0].clone();
+    sketch.merge(&versions[1]).unwrap();
+    opinions.iter().for_each(|opinion| sketch.add(opinion).unwrap());
+    sketch
+}
+
+#[test]
+fn merged_sketches_equal_one_pass() {
+    // The largest case makes the lattice coarsen, at different times in different splits.
+    for (classes, n) in [(2, 3000), (3, 200), (8, 12_000)] {
+        let (versions, mut opinions) = two_versions(classes, n);
+        let (whole, mut rng) = (one_pass(&versions, &opinions), seeded(3));
+        for _ in 0..4 {
+            opinions.shuffle(&mut rng);
+            let chunks = opinions.chunks(rng.random_range(n / 10..n));
+            let mut pieces: Vec<Sketch> = chunks.map(|chunk| one_pass(&versions, chunk)).collect();
+            while pieces.len() > 1 {
+                pieces.shuffle(&mut rng);
+                let piece = pieces.pop().unwrap();
+                pieces[0].merge(&piece).unwrap();
+            }
+            assert_eq!(pieces[0].to_bytes().unwrap(), whole.to_bytes().unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_sketch_stops_growing() {
+    for (classes, limit) in [(2, 2 * 8000), (8, 2 * 300_000)] {
+        let (versions, opinions) = two_versions(classes, 60_000);
+        let bytes = one_pass(&versions, &opinions).to_bytes().unwrap().len();
+        assert!(bytes < limit, "{bytes} bytes for {classes} classes");
+    }
+}
+
+#[test]
+fn both_stored_forms_read_back_exactly() {
+    for classes in [2, 5] {
+        let (versions, opinions) = two_versions(classes, 300);
+        let sketch = one_pass(&versions, &opinions);
+        assert_eq!(Sketch::from_bytes(&sketch.to_bytes().unwrap()).unwrap(), sketch);
+        assert_eq!(sketch.to_string().parse::<Sketch>().unwrap(), sketch);
+    }
+}
+
+#[test]
+fn a_packed_state_counts_as_the_sketch_does() {
+    for classes in [2, 4] {
+        let (versions, opinions) = two_versions(classes, 2000);
+        let state = Accumulator { request: b"asked".to_vec(), sketch: one_pass(&versions, &[]) };
+        let (mut bytes, mut repacked) = (state.pack().unwrap(), 0);
+        let early = one_pass(&versions, &opinions[..3]).to_bytes().unwrap();
+        assert!(Accumulator::append_sketch(&mut bytes, &early));
+        for opinion in &opinions[3..] {
+            let stored = opinion.to_bytes();
+            let view = OpinionView::new(&stored).unwrap();
+            let row =
+                || Row { origin_key: view.origin_key(), ood: view.is_ood(), alpha: view.alpha() };
+            assert!(!Accumulator::append_row(&mut bytes, b"other", row()));
+            if !Accumulator::append_row(&mut bytes, b"asked", row()) {
+                bytes = Accumulator::unpack(&bytes).unwrap().pack().unwrap();
+                assert!(Accumulator::append_row(&mut bytes, b"asked", row()));
+                repacked += 1;
+            }
+        }
+        assert!((1..30).contains(&repacked), "repacked {repacked} times");
+        let expected = Accumulator { sketch: one_pass(&versions, &opinions), ..state };
+        assert_eq!(Accumulator::unpack(&bytes).unwrap(), expected);
+    }
+}
+
+#[test]
+fn mixing_label_sets_names_both() {
+    let mut two = empty(1, Calibration::from_prior(&[0.5, 0.5]).unwrap());
+    assert_eq!(
+        two.merge(&Sketch::without_model(3).unwrap()).unwrap_err().to_string(),
+        "cannot mix labels \"1\" and \"2\" of model \"reviews\" version 1 \
+         with labels \"1\", \"2\" and \"3\" of an opinion without a model"
+    );
+}
+
+/// Whatever a reader accepts must give sane answers.
+fn exercise(sketch: &Sketch) {
+    let mut doubled = sketch.clone();
+    if doubled.merge(sketch).is_ok() {
+        assert_eq!(Sketch::from_bytes(&doubled.to_bytes().unwrap()).unwrap(), doubled);
+    }
+    for method in Method::ALL {
+        for found in sketch.estimates(Level::DEFAULT, method, &Unwatched).unwrap_or_default() {
+            let ends = [0.0, found.lower, found.share.unwrap_or(0.5), found.upper, 1.0];
+            assert!(ends.windows(2).all(|pair| pair[0] <= pair[1]), "{found:?} from {sketch}");
+        }
+    }
+}
+
+#[test]
+fn damaged_input_is_refused_or_harmless() {
+    let mut rng = seeded(4);
+    for classes in [2, 3] {
+        let (versions, opinions) = two_versions(classes, 12);
+        let sketch = one_pass(&versions, &opinions);
+        let mut state = Accumulator { request: vec![1], sketch: sketch.clone() }.pack().unwrap();
+        let (key, alpha) = (origin(1).key(), vec![7.0; classes].into_iter());
+        assert!(Accumulator::append_row(
+            &mut state,
+            &[1],
+            Row { origin_key: &key, ood: false, alpha }
+        ));
+        state.truncate(state.iter().rposition(|&byte| byte != 0).unwrap() + 1);
+
+        type Reader = fn(&[u8]) -> Option<Sketch>;
+        let forms: [(Vec<u8>, Reader); 3] = [
+            (sketch.to_bytes().unwrap(), |bytes| Sketch::from_bytes(bytes).ok()),
+            (sketch.to_string().into(), |bytes| str::from_utf8(bytes).ok()?.parse().ok()),
+            (state, |bytes| Some(Accumulator::unpack(bytes).ok()?.sketch)),
+        ];
+        for (intact, read) in forms {
+            let mut accepted = 0;
+            for _ in 0..3000 {
+                let mut bytes = intact.clone();
+                let at = rng.random_range(0..bytes.len());
+                match rng.random_range(0..5) {
+                    0 => bytes.truncate(at),
+                    1 => drop(bytes.remove(at)),
+                    2 => bytes[at] = rng.random(),
+                    3 => bytes[at] = rng.random_range(b'0'..=b'9'),
+                    _ => drop(bytes.splice(at..at, vec![bytes[at]; rng.random_range(1..12)])),
+                }
+                accepted += read(&bytes).inspect(exercise).iter().count();
+            }
+            assert!((1..1500).contains(&accepted), "accepted {accepted}");
+        }
+    }
+}
