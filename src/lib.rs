@@ -4,6 +4,7 @@
 //! depends only on those declared above it, and only `pg` knows PostgreSQL.
 
 pub mod error;
+mod os;
 pub mod watch;
 
 pub mod opinion;

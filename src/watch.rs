@@ -1,6 +1,7 @@
 //! How long work talks to whoever started it, so that the core never calls the server.
 
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use crate::Result;
 
@@ -35,4 +36,24 @@ pub struct Progress {
     pub total: usize,
     /// An estimate for this stage.
     pub time_left: Duration,
+}
+
+impl Progress {
+    /// Supposes that the rest goes at the pace since `started`. `done` is at least 1.
+    pub(crate) fn since(started: Instant, stage: Stage, done: usize, total: usize) -> Self {
+        let time_left = started.elapsed().mul_f64((total - done) as f64 / done as f64);
+        Self { stage, done, total, time_left }
+    }
+}
+
+/// Waits for another thread's result while `watch` allows. `None` if that thread gave up.
+pub(crate) fn wait<T>(receiver: &Receiver<T>, watch: &dyn Watch) -> Result<Option<T>> {
+    loop {
+        watch.check()?;
+        match receiver.recv_timeout(Duration::from_millis(20)) {
+            Ok(value) => return Ok(Some(value)),
+            Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+    }
 }

@@ -1,0 +1,74 @@
+//! Texts' tokens, end to end, with no padding.
+
+use std::ops::Range;
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    ids: Vec<u32>,
+    spans: Vec<Range<usize>>,
+}
+
+impl Batch {
+    pub fn ids(&self) -> &[u32] {
+        &self.ids
+    }
+
+    /// Where each text lies among the tokens.
+    pub fn spans(&self) -> &[Range<usize>] {
+        &self.spans
+    }
+
+    /// Each token's place in its own text.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.spans.iter().flat_map(|span| 0..span.len())
+    }
+
+    /// Cuts texts of the given lengths into runs of at most `budget` tokens, or of one text.
+    pub fn runs(lengths: impl IntoIterator<Item = usize>, budget: usize) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        let mut tokens = 0;
+        for (text, length) in lengths.into_iter().enumerate() {
+            tokens += length;
+            match runs.last_mut() {
+                Some(run) if tokens <= budget => run.end += 1,
+                _ => {
+                    runs.push(text..text + 1);
+                    tokens = length;
+                }
+            }
+        }
+        runs
+    }
+
+    /// Cuts texts of the given lengths into at most `count` runs of about as many tokens each.
+    pub fn even_runs(
+        lengths: impl Iterator<Item = usize> + Clone,
+        count: usize,
+    ) -> Vec<Range<usize>> {
+        let total: usize = lengths.clone().sum();
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        let (mut before, mut current) = (0, None);
+        for (text, length) in lengths.enumerate() {
+            // A text belongs to the run in which its middle falls.
+            let run = Some((before + length / 2) * count / total);
+            match runs.last_mut() {
+                Some(last) if run == current => last.end += 1,
+                _ => runs.push(text..text + 1),
+            }
+            (before, current) = (before + length, run);
+        }
+        runs
+    }
+}
+
+impl<T: AsRef<[u32]>> FromIterator<T> for Batch {
+    fn from_iter<I: IntoIterator<Item = T>>(texts: I) -> Self {
+        let mut batch = Self::default();
+        for text in texts {
+            let start = batch.ids.len();
+            batch.ids.extend(text.as_ref());
+            batch.spans.push(start..batch.ids.len());
+        }
+        batch
+    }
+}

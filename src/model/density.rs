@@ -1,0 +1,83 @@
+//! Where the training rows lie: a Gaussian per class, all with one covariance.
+
+use candle_core::{DType, Device, Tensor};
+
+use super::{Affine, Part, Tensors};
+use crate::Result;
+
+/// In whitened space the Mahalanobis distance is the Euclidean one.
+pub struct Density {
+    pub whiten: Affine,
+    /// The whitened mean of each class that has rows.
+    pub centres: Tensor,
+}
+
+/// The share of the mean variance added in every direction, however many rows there are.
+const LEAST_RIDGE: f64 = 0.01;
+
+impl Density {
+    /// From the `States::summary` of each row, by class.
+    pub fn fit(classes: &[Vec<Vec<f32>>]) -> Result<Self> {
+        let (mut means, mut residuals) = (Vec::new(), Vec::new());
+        for rows in classes.iter().filter(|rows| !rows.is_empty()) {
+            let rows = Tensor::new(rows.clone(), &Device::Cpu)?.to_dtype(DType::F64)?;
+            let mean = rows.mean_keepdim(0)?;
+            residuals.push(rows.broadcast_sub(&mean)?);
+            means.push(mean);
+        }
+        let (means, residuals) = (Tensor::cat(&means, 0)?, Tensor::cat(&residuals, 0)?);
+        let (rows, width) = residuals.dims2()?;
+        let mut covariance =
+            (residuals.t()?.matmul(&residuals)? / rows as f64)?.to_vec2::<f64>()?;
+
+        // Few rows leave most directions unseen, so lean on the sphere in proportion.
+        let variance = (0..width).map(|i| covariance[i][i]).sum::<f64>() / width as f64;
+        let ridge = (LEAST_RIDGE + 0.25 * width as f64 / rows as f64) * variance.max(1e-8);
+        (0..width).for_each(|i| covariance[i][i] += ridge);
+
+        let weight = Tensor::new(inverse_cholesky(covariance), &Device::Cpu)?;
+        let centres = means.matmul(&weight.t()?)?;
+        let origin = centres.mean(0)?;
+        let single = |tensor: Tensor| tensor.to_dtype(DType::F32);
+        Ok(Self {
+            centres: single(centres.broadcast_sub(&origin)?)?,
+            whiten: Affine { weight: single(weight)?, bias: single(origin.neg()?)? },
+        })
+    }
+
+    pub fn parse(bytes: &[u8], hidden: usize) -> Result<Self> {
+        let tensors = Tensors::parse(Part::Density.file_name(), bytes, &Device::Cpu)?;
+        let classes = tensors.any("centres")?.dim(0)?;
+        Ok(Self {
+            whiten: tensors.affine("whiten", &[hidden, hidden])?,
+            centres: tensors.get("centres", &[classes.max(1), hidden])?,
+        })
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut tensors = Tensors::default();
+        tensors.put_affine("whiten", &self.whiten);
+        tensors.put("centres", &self.centres);
+        tensors.to_bytes()
+    }
+}
+
+/// The inverse of L, where L·Lᵀ is the given positive-definite matrix.
+fn inverse_cholesky(mut matrix: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+    let size = matrix.len();
+    let mut inverse: Vec<Vec<f64>> = Vec::with_capacity(size);
+    for i in 0..size {
+        for j in 0..=i {
+            let known: f64 = matrix[i][..j].iter().zip(&matrix[j]).map(|(a, b)| a * b).sum();
+            let rest = matrix[i][j] - known;
+            matrix[i][j] = if i == j { rest.sqrt() } else { rest / matrix[j][j] };
+        }
+        let mut row = vec![0.0; size];
+        row[i] = 1.0;
+        for (earlier, factor) in inverse.iter().zip(&matrix[i]) {
+            row.iter_mut().zip(earlier).for_each(|(value, above)| *value -= factor * above);
+        }
+        inverse.push(row.iter().map(|value| value / matrix[i][i]).collect());
+    }
+    inverse
+}

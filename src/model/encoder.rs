@@ -1,0 +1,158 @@
+//! The plain forward pass on candle: the oracle for every fast path, and the path on a GPU.
+//!
+//! Every operation here has a backward pass, which candle's fused softmax and layer norm lack.
+
+use candle_core::{D, Device, Module, Result, Tensor};
+use candle_nn::{Linear, ops};
+
+use super::{Affine, Batch, Config, Embeddings, Encoder, Layer};
+
+/// What the encoder made of one text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct States {
+    /// The first token after the last layer.
+    pub first: Vec<f32>,
+    /// The mean token after the last layer.
+    pub mean: Vec<f32>,
+    /// The mean token, averaged over the embeddings and all layers.
+    pub summary: Vec<f32>,
+}
+
+/// Attention alone needs a rectangle. This moves a batch's tokens into one and back.
+pub struct Padding {
+    to_padded: Tensor,
+    to_ragged: Tensor,
+    /// Minus infinity at padded keys, so that they weigh exactly nothing.
+    mask: Tensor,
+}
+
+impl Padding {
+    pub fn new(batch: &Batch, device: &Device) -> Result<Self> {
+        let texts = batch.spans().len();
+        let width = batch.spans().iter().map(|span| span.len()).max().unwrap_or(0);
+        let (mut to_padded, mut to_ragged, mut mask) = (Vec::new(), Vec::new(), Vec::new());
+        for (text, span) in batch.spans().iter().enumerate() {
+            to_padded.extend((0..width).map(|i| (span.start + i).min(span.end - 1) as u32));
+            to_ragged.extend((0..span.len()).map(|i| (text * width + i) as u32));
+            mask.extend((0..width).map(|i| if i < span.len() { 0.0 } else { f32::NEG_INFINITY }));
+        }
+        Ok(Self {
+            to_padded: Tensor::new(to_padded, device)?,
+            to_ragged: Tensor::new(to_ragged, device)?,
+            mask: Tensor::from_vec(mask, (texts, 1, 1, width), device)?,
+        })
+    }
+
+    fn attend(&self, qkv: &Tensor, config: &Config) -> Result<Tensor> {
+        let (texts, _, _, width) = self.mask.dims4()?;
+        let shape = (texts, width, 3, config.heads, config.head_size());
+        let qkv = qkv.index_select(&self.to_padded, 0)?.reshape(shape)?;
+        let part = |i| qkv.get_on_dim(2, i)?.transpose(1, 2)?.contiguous();
+        let scores = (part(0)?.matmul(&part(1)?.t()?)? / (config.head_size() as f64).sqrt())?;
+        let weights = ops::softmax(&scores.broadcast_add(&self.mask)?, D::Minus1)?;
+        let context = weights.matmul(&part(2)?)?.transpose(1, 2)?;
+        context.reshape((texts * width, config.hidden))?.index_select(&self.to_ragged, 0)
+    }
+}
+
+/// Each row to mean 0 and variance 1.
+pub fn standardise(x: &Tensor, epsilon: f32) -> Result<Tensor> {
+    let centred = x.broadcast_sub(&x.mean_keepdim(D::Minus1)?)?;
+    let variance = centred.sqr()?.mean_keepdim(D::Minus1)?;
+    centred.broadcast_div(&(variance + f64::from(epsilon))?.sqrt()?)
+}
+
+impl Affine {
+    pub fn linear(&self, x: &Tensor) -> Result<Tensor> {
+        Linear::new(self.weight.clone(), Some(self.bias.clone())).forward(x)
+    }
+
+    fn normalise(&self, x: &Tensor, epsilon: f32) -> Result<Tensor> {
+        standardise(x, epsilon)?.broadcast_mul(&self.weight)?.broadcast_add(&self.bias)
+    }
+}
+
+impl Embeddings {
+    /// Apart from `place`, because off-manifold samples are made between the two.
+    pub fn look_up(&self, batch: &Batch) -> Result<Tensor> {
+        self.words.index_select(&Tensor::new(batch.ids(), self.words.device())?, 0)
+    }
+
+    /// What is added to the word at each of `positions`.
+    pub fn offsets(
+        &self,
+        positions: impl Iterator<Item = usize>,
+        config: &Config,
+    ) -> Result<Tensor> {
+        let rows = positions.map(|position| (config.first_position + position) as u32);
+        let offsets =
+            self.positions.index_select(&Tensor::from_iter(rows, self.words.device())?, 0)?;
+        match &self.segments {
+            Some(segments) => offsets.broadcast_add(&segments.get(0)?),
+            None => Ok(offsets),
+        }
+    }
+
+    /// The first layer's input.
+    pub fn place(&self, words: &Tensor, batch: &Batch, config: &Config) -> Result<Tensor> {
+        self.norm.normalise(&(words + self.offsets(batch.positions(), config)?)?, config.epsilon)
+    }
+}
+
+impl Layer {
+    pub fn forward(
+        &self,
+        x: &Tensor,
+        padding: &Padding,
+        config: &Config,
+        mut dropout: impl FnMut(Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let [qkv, output, up, down] = &self.linears;
+        let attended = output.linear(&padding.attend(&qkv.linear(x)?, config)?)?;
+        let x = self.norms[0].normalise(&(dropout(attended)? + x)?, config.epsilon)?;
+        let fed = down.linear(&up.linear(&x)?.gelu_erf()?)?;
+        self.norms[1].normalise(&(dropout(fed)? + x)?, config.epsilon)
+    }
+}
+
+impl Batch {
+    /// The mean of each text's rows of `x`.
+    pub fn means(&self, x: &Tensor) -> Result<Tensor> {
+        let (texts, tokens) = (self.spans().len(), self.ids().len());
+        let mut weights = vec![0f32; texts * tokens];
+        for (row, span) in weights.chunks_mut(tokens).zip(self.spans()) {
+            row[span.clone()].fill(1.0 / span.len() as f32);
+        }
+        Tensor::from_vec(weights, (texts, tokens), x.device())?.matmul(x)
+    }
+
+    /// The first of each text's rows of `x`.
+    pub fn firsts(&self, x: &Tensor) -> Result<Tensor> {
+        let starts = self.spans().iter().map(|span| span.start as u32);
+        x.index_select(&Tensor::from_iter(starts, x.device())?, 0)
+    }
+}
+
+impl Encoder {
+    /// `check` runs before each layer, and may stop the pass.
+    pub fn states(
+        &self,
+        batch: &Batch,
+        check: impl Fn() -> crate::Result<()>,
+    ) -> crate::Result<Vec<States>> {
+        let words = self.embeddings.look_up(batch)?;
+        let padding = Padding::new(batch, words.device())?;
+        let mut x = self.embeddings.place(&words, batch, &self.config)?;
+        let mut total = x.clone();
+        for layer in &self.layers {
+            check()?;
+            x = layer.forward(&x, &padding, &self.config, Ok)?;
+            total = (total + &x)?;
+        }
+        let summaries = (batch.means(&total)? / (self.layers.len() + 1) as f64)?.to_vec2()?;
+        let ends = batch.firsts(&x)?.to_vec2()?.into_iter().zip(batch.means(&x)?.to_vec2()?);
+        Ok((ends.zip(summaries))
+            .map(|((first, mean), summary)| States { first, mean, summary })
+            .collect())
+    }
+}

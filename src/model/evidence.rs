@@ -1,0 +1,123 @@
+//! From logits to evidence, which may fade with distance from the training data.
+
+use serde::{Deserialize, Serialize};
+use statrs::statistics::Statistics;
+
+use crate::Result;
+use crate::metrics::alarm_threshold;
+use crate::opinion::Dirichlet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activation {
+    Exp,
+    Softplus,
+}
+
+impl Activation {
+    /// Larger logits add no evidence, so that sums stay far from overflow.
+    pub const EXP_CAP: f64 = 20.0;
+
+    fn evidence(self, logit: f64) -> f64 {
+        match self {
+            Self::Exp => logit.min(Self::EXP_CAP).exp(),
+            Self::Softplus => logit.max(0.0) + (-logit.abs()).exp().ln_1p(),
+        }
+    }
+}
+
+/// What a network says of one text, before it is weighed against the validation rows.
+#[derive(Clone, Debug)]
+pub struct Signals {
+    pub logits: Vec<f32>,
+    /// The log of the Mahalanobis distance to the nearest class; 0 without a density.
+    pub distance: f64,
+}
+
+impl Signals {
+    fn evidence(&self, activation: Activation) -> impl Iterator<Item = f64> + Clone {
+        let floored = move |&logit: &f32| activation.evidence(logit.into()) + 1e-100;
+        self.logits.iter().map(floored)
+    }
+
+    fn lack_of_evidence(&self, activation: Activation) -> f64 {
+        -self.evidence(activation).sum::<f64>().ln()
+    }
+
+    /// Fading scales all the evidence by one factor, so the winner and the odds are unchanged.
+    pub fn dirichlet(&self, activation: Activation, fading: Option<&Fading>) -> Result<Dirichlet> {
+        let evidence = self.evidence(activation);
+        let factor = fading.map_or(1.0, |fading| {
+            let total = self.logits.len() as f64 * fading.evidence_per_class(self, activation);
+            total / evidence.clone().sum::<f64>()
+        });
+        Dirichlet::new(evidence.map(|e| (1.0 + factor * e) as f32).collect())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Spread {
+    mean: f64,
+    deviation: f64,
+}
+
+/// Below this a spread is rounding error, as when all validation rows are the same text.
+const LEAST_SPREAD: f64 = 1e-3;
+
+impl Spread {
+    fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+        Self { mean: values.clone().mean(), deviation: values.std_dev().max(LEAST_SPREAD) }
+    }
+
+    fn standardise(&self, value: f64) -> f64 {
+        (value - self.mean) / self.deviation
+    }
+}
+
+/// Sets a text's total evidence from how strange it is, on a scale that every model shares: the
+/// median validation row has vacuity 0.01, and the row at the false alarm rate has 0.5.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fading {
+    lack_of_evidence: Spread,
+    distance: Spread,
+    /// The strangeness at which vacuity is one half.
+    alarm: f64,
+    /// Log-odds of vacuity per unit of strangeness.
+    slope: f64,
+}
+
+const TYPICAL_VACUITY: f64 = 0.01;
+
+/// The log-odds of vacuity approach this and never reach it, so that f32 strengths still rank
+/// the strangest texts and keep their labels.
+const MOST_VACUOUS: f64 = 8.0;
+
+impl Fading {
+    /// `None` without validation rows.
+    pub fn fit(rows: &[Signals], activation: Activation, false_alarm_rate: f64) -> Option<Self> {
+        let mut fading = Self {
+            lack_of_evidence: Spread::of(rows.iter().map(|row| row.lack_of_evidence(activation))),
+            distance: Spread::of(rows.iter().map(|row| row.distance)),
+            alarm: 0.0,
+            slope: 0.0,
+        };
+        let scores: Vec<f64> = rows.iter().map(|row| fading.strangeness(row, activation)).collect();
+        fading.alarm = alarm_threshold(&scores, false_alarm_rate)?;
+        // On a handful of rows the two quantiles may coincide.
+        let gap = (fading.alarm - alarm_threshold(&scores, 0.5)?).max(0.5);
+        fading.slope = (1.0 / TYPICAL_VACUITY - 1.0).ln() / gap;
+        Some(fading)
+    }
+
+    fn strangeness(&self, text: &Signals, activation: Activation) -> f64 {
+        self.lack_of_evidence.standardise(text.lack_of_evidence(activation))
+            + self.distance.standardise(text.distance)
+    }
+
+    /// Vacuity is 1 / (1 + this).
+    fn evidence_per_class(&self, text: &Signals, activation: Activation) -> f64 {
+        let log_odds = self.slope * (self.strangeness(text, activation) - self.alarm);
+        let bounded = log_odds / (log_odds.max(0.0) / MOST_VACUOUS).hypot(1.0);
+        (-bounded).min(Activation::EXP_CAP).exp()
+    }
+}

@@ -1,0 +1,150 @@
+//! The small JSON document that describes one model and pins its files.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::{Activation, Fading, MAX_TOKENS, Pooling, Signals};
+use crate::error::quoted;
+use crate::opinion::{Dirichlet, Labels};
+use crate::prevalence::Calibration;
+use crate::{Error, Result};
+
+/// The files that a model may have. The first three are a Hugging Face encoder, unchanged unless
+/// it was fully tuned, so that models on one backbone share them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Part {
+    #[serde(rename = "config.json")]
+    Config,
+    #[serde(rename = "tokenizer.json")]
+    Tokenizer,
+    #[serde(rename = "model.safetensors")]
+    Backbone,
+    #[serde(rename = "trained.safetensors")]
+    Trained,
+    #[serde(rename = "density.safetensors")]
+    Density,
+}
+
+impl Part {
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Self::Config => "config.json",
+            Self::Tokenizer => "tokenizer.json",
+            Self::Backbone => "model.safetensors",
+            Self::Trained => "trained.safetensors",
+            Self::Density => "density.safetensors",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Digest(pub [u8; 32]);
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        digest.to_string()
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        hex::FromHex::from_hex(&text)
+            .map(Self)
+            .map_err(|_| Error::invalid("a SHA-256", "64 hexadecimal digits", quoted(&text)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRef {
+    pub sha256: Digest,
+    pub bytes: u64,
+}
+
+impl FileRef {
+    pub fn of(content: &[u8]) -> Self {
+        Self { sha256: Digest(Sha256::digest(content).into()), bytes: content.len() as u64 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub format: u32,
+    pub labels: Labels,
+    /// The class that prevalence is about when no label is named.
+    pub positive: Option<usize>,
+    pub max_tokens: usize,
+    pub pooling: Pooling,
+    pub activation: Activation,
+    /// Present together with the density file.
+    pub fading: Option<Fading>,
+    /// Vacuity above this is out of distribution.
+    pub ood_threshold: f64,
+    pub files: BTreeMap<Part, FileRef>,
+    pub calibration: Calibration,
+}
+
+impl Manifest {
+    /// Covers the manifest and the layout of the files that it names.
+    pub const FORMAT: u32 = 1;
+
+    pub fn from_json(json: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let malformed = |cause| Error::malformed("model manifest", cause);
+        let Versioned { format } = serde_json::from_str(json).map_err(malformed)?;
+        if format != Self::FORMAT {
+            return Err(Error::unsupported(
+                format!("the model has format {format}, and this release reads {}", Self::FORMAT),
+                "Upgrade pg_enn.",
+            ));
+        }
+        let manifest: Self = serde_json::from_str(json).map_err(malformed)?;
+        manifest.check().map_err(|cause| Error::malformed("model manifest", cause))?;
+        Ok(manifest)
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a manifest's keys are strings") + "\n"
+    }
+
+    /// The opinion of a text with these signals. A blank text has none, and no evidence.
+    pub fn dirichlet(&self, signals: Option<&Signals>) -> Result<Dirichlet> {
+        match signals {
+            Some(signals) => signals.dirichlet(self.activation, self.fading.as_ref()),
+            None => Dirichlet::new(vec![1.0; self.labels.len()]),
+        }
+    }
+
+    pub fn is_ood(&self, opinion: &Dirichlet) -> bool {
+        opinion.vacuity() > self.ood_threshold
+    }
+
+    fn check(&self) -> Result<()> {
+        if let Some(positive) = self.positive.filter(|&class| class >= self.labels.len()) {
+            return Err(Error::invalid("positive", "the number of a class", positive));
+        }
+        if !(3..=MAX_TOKENS).contains(&self.max_tokens) {
+            let expected = format!("from 3 to {MAX_TOKENS}");
+            return Err(Error::invalid("max_tokens", expected, self.max_tokens));
+        }
+        if !(0.0..1.0).contains(&self.ood_threshold) {
+            return Err(Error::invalid("ood_threshold", "from 0 to below 1", self.ood_threshold));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! From text to token ids, at a cost that does not grow with the text.
+
+use tokenizers::{PostProcessor, TruncationParams};
+
+use super::Config;
+use crate::{Error, Result};
+
+pub const MAX_TOKENS: usize = 512;
+
+/// Far more than text in any script needs.
+const MOST_BYTES_PER_TOKEN: usize = 32;
+
+/// Enough for prose, which is tried first.
+const USUAL_BYTES_PER_TOKEN: usize = 7;
+
+/// No model reads more of a text than this.
+pub const MAX_TEXT_BYTES: usize = MAX_TOKENS * MOST_BYTES_PER_TOKEN;
+
+/// The part of `text` that a model may read.
+pub fn cut(text: &str) -> &str {
+    start(text, MAX_TEXT_BYTES).trim()
+}
+
+fn start(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+pub struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    max_tokens: usize,
+    vocabulary: usize,
+    special_tokens: usize,
+}
+
+impl Tokenizer {
+    pub fn new(json: &[u8], config: &Config, max_tokens: usize) -> Result<Self> {
+        let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(malformed)?;
+        let special_tokens = inner.get_post_processor().map_or(0, |post| post.added_tokens(false));
+        if !(special_tokens + 1..=config.max_tokens()).contains(&max_tokens) {
+            let range = format!("from {} to {}", special_tokens + 1, config.max_tokens());
+            return Err(Error::invalid("max_tokens for this backbone", range, max_tokens));
+        }
+        let truncation = TruncationParams { max_length: max_tokens, ..Default::default() };
+        inner.with_padding(None).with_truncation(Some(truncation)).map_err(malformed)?;
+        // "[SEP]" in a user's text is text.
+        inner.set_encode_special_tokens(true);
+        Ok(Self { inner, max_tokens, vocabulary: config.vocabulary, special_tokens })
+    }
+
+    /// The ids of the start of `text`, or `None` when there is nothing in it to read.
+    pub fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
+        let text = start(cut(text), self.max_tokens * MOST_BYTES_PER_TOKEN);
+        let usual = start(text, self.max_tokens * USUAL_BYTES_PER_TOKEN);
+        if let Some((whole_words, _)) = usual.rsplit_once(' ').filter(|_| usual.len() < text.len())
+        {
+            let ids = self.ids(whole_words)?;
+            if ids.len() == self.max_tokens {
+                return Ok(Some(ids));
+            }
+        }
+        Ok(Some(self.ids(text)?).filter(|ids| ids.len() > self.special_tokens))
+    }
+
+    fn ids(&self, text: &str) -> Result<Vec<u32>> {
+        let mut ids = self.inner.encode_fast(text, true).map_err(malformed)?.get_ids().to_vec();
+        ids.truncate(self.max_tokens);
+        match ids.iter().find(|&&id| id as usize >= self.vocabulary) {
+            Some(id) => Err(malformed(format!("the model has no embedding for its token {id}"))),
+            None => Ok(ids),
+        }
+    }
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::malformed("tokenizer.json", cause)
+}
