@@ -1,1 +1,15 @@
-//! engine
+//! Inference: from texts to opinions, on the CPU's kernels or through candle.
+
+mod cache;
+pub mod cpu;
+mod explain;
+mod readout;
+mod runtime;
+mod scorer;
+pub(crate) mod sections;
+
+pub use cache::Cache;
+pub use explain::WordEvidence;
+pub(crate) use readout::AffineView;
+pub use runtime::{DeviceChoice, Precision, Runtime, Stop};
+pub use scorer::Scorer;

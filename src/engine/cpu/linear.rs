@@ -1,0 +1,141 @@
+//! Linear maps in int8: weights scaled per output, activations per token.
+
+use super::kernel::{Kernel, PANEL, PANELS, QUADS, ROWS, STEP, Tile, TokenStep, WeightStep};
+use super::rows::{self, ROUNDER};
+use crate::engine::sections::{Reader, Writer};
+
+const BLOCK: usize = PANEL * PANELS;
+
+/// Rows of activations as bytes, in the order in which the kernels read them.
+#[derive(Default)]
+pub struct Quantised {
+    steps: Vec<TokenStep>,
+    /// For each token: the size of one level, and the level that stands for zero.
+    levels: Vec<(f32, i32)>,
+    row: Vec<u8>,
+}
+
+impl Quantised {
+    pub fn load(&mut self, kernel: Kernel, x: &[f32], width: usize) -> &Self {
+        let steps = width.div_ceil(STEP);
+        // Stale bytes past a row's end meet zero weights, and rows past the last are not written out.
+        let needed = (x.len() / width).div_ceil(ROWS) * steps;
+        self.steps.resize(needed.max(self.steps.len()), Default::default());
+        self.row.resize(steps * STEP, 0);
+        self.levels.clear();
+        kernel.vectorised(
+            #[inline(always)]
+            || {
+                for (token, x) in x.chunks_exact(width).enumerate() {
+                    self.levels.push(quantise(x, &mut self.row));
+                    let tile = &mut self.steps[token / ROWS * steps..][..steps];
+                    for (step, bytes) in tile.iter_mut().zip(self.row.as_chunks::<STEP>().0) {
+                        step[token % ROWS] = bytemuck::cast(*bytes);
+                    }
+                }
+            },
+        );
+        self
+    }
+}
+
+#[inline(always)]
+fn quantise(x: &[f32], bytes: &mut [u8]) -> (f32, i32) {
+    let (low, high) = (rows::smallest(x).min(0.0), rows::largest(x).max(0.0));
+    // One level is spare, so that zero can fall exactly on a level.
+    let level = ((high - low) / 254.0).max(1e-30);
+    let per_level = 1.0 / level;
+    let zero = (-low * per_level).ceil();
+    for (byte, x) in bytes.iter_mut().zip(x) {
+        *byte = (x * per_level + (zero + ROUNDER)).to_bits() as u8;
+    }
+    (level, zero as i32)
+}
+
+/// A view of packed weights. Outputs are padded to whole blocks, and inputs to whole steps.
+#[derive(Clone, Copy)]
+pub struct PackedLinear<'a> {
+    weights: &'a [WeightStep],
+    scales: &'a [[f32; BLOCK]],
+    /// Of each output's weights, which takes the activations' zero level back out.
+    sums: &'a [[i32; BLOCK]],
+    bias: &'a [[f32; BLOCK]],
+}
+
+impl<'a> PackedLinear<'a> {
+    /// `weight` has one row for each element of `bias`.
+    pub(crate) fn write(weight: &[f32], bias: &[f32], writer: &mut Writer) {
+        let inputs = weight.len() / bias.len();
+        let (steps, outputs) = (inputs.div_ceil(STEP), bias.len().next_multiple_of(BLOCK));
+        let mut weights = vec![WeightStep::default(); outputs / PANEL * steps];
+        let (mut scales, mut sums) = (vec![0f32; outputs], vec![0i32; outputs]);
+        for (output, row) in weight.chunks_exact(inputs).enumerate() {
+            scales[output] = weight_scale(row);
+            for (input, value) in row.iter().enumerate() {
+                let level = (value / scales[output] + ROUNDER).to_bits() as i8;
+                let step = &mut weights[output / PANEL * steps + input / STEP];
+                step[input % STEP / 4][output % PANEL][input % 4] = level;
+                sums[output] += i32::from(level);
+            }
+        }
+        let mut bias = bias.to_vec();
+        bias.resize(outputs, 0.0);
+        writer.push(&weights);
+        writer.push(&scales);
+        writer.push(&sums);
+        writer.push(&bias);
+    }
+
+    pub(crate) fn read(reader: &mut Reader<'a>) -> Self {
+        Self {
+            weights: reader.take(),
+            scales: reader.take().as_chunks().0,
+            sums: reader.take().as_chunks().0,
+            bias: reader.take().as_chunks().0,
+        }
+    }
+
+    /// Writes `finish(x·Wᵀ + bias)` to `y`, which has one row for each token of `x`.
+    pub fn apply(&self, kernel: Kernel, x: &Quantised, y: &mut [f32], finish: impl Fn(f32) -> f32) {
+        let outputs = y.len() / x.levels.len();
+        let steps = self.weights.len() / self.bias.len() / PANELS;
+        let mut tile = Tile::default();
+        kernel.vectorised(
+            #[inline(always)]
+            || {
+                // A block of weights stays in the cache while all the tokens pass it.
+                for (block, weights) in self.weights.chunks_exact(PANELS * steps).enumerate() {
+                    let (scales, sums) = (self.scales[block], self.sums[block]);
+                    let bias = self.bias[block];
+                    let tiles = x.steps.chunks_exact(steps).zip(x.levels.chunks(ROWS));
+                    for ((tokens, levels), y) in tiles.zip(y.chunks_mut(ROWS * outputs)) {
+                        kernel.multiply(tokens, weights, &mut tile);
+                        for (row, &(level, zero)) in levels.iter().enumerate() {
+                            let products = tile[row].as_flattened();
+                            let y = &mut y[row * outputs..][..outputs][block * BLOCK..];
+                            for (j, y) in y.iter_mut().take(BLOCK).enumerate() {
+                                let exact = products[j] - zero * sums[j];
+                                *y = finish(exact as f32 * (level * scales[j]) + bias[j]);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The smallest scale at which no step can overflow a 16-bit sum. Such a sum takes the first or
+/// the last two inputs of each quad; with activations up to 255, its weights of one sign may add
+/// up to 128, of which rounding may take half a level each.
+fn weight_scale(row: &[f32]) -> f32 {
+    let mut widest = 1e-30f32;
+    for step in row.chunks(STEP) {
+        let mut totals = [[0f32; 2]; 2];
+        for (input, weight) in step.iter().enumerate() {
+            totals[input % 4 / 2][usize::from(*weight < 0.0)] += weight.abs();
+        }
+        widest = totals.as_flattened().iter().fold(widest, |a, &b| a.max(b));
+    }
+    widest / (128 - QUADS) as f32
+}

@@ -1,0 +1,162 @@
+//! The device and the threads that a process computes on.
+
+use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+
+use candle_core::Device;
+use once_cell::sync::OnceCell;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::cpu::Kernel;
+use crate::error::quoted;
+use crate::watch::{self, Watch};
+use crate::{Error, Result, os};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceChoice {
+    Auto,
+    Cpu,
+    Cuda(u8),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "auto" => Some(Self::Auto),
+            "cpu" => Some(Self::Cpu),
+            "cuda" => Some(Self::Cuda(0)),
+            other => other.strip_prefix("cuda:").and_then(|n| n.parse().ok()).map(Self::Cuda),
+        }
+        .ok_or_else(|| Error::invalid("a device", "auto, cpu, cuda or cuda:N", quoted(name)))
+    }
+}
+
+/// How the CPU multiplies by weights that are not being trained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Int8,
+    F32,
+}
+
+/// Tells work on other threads that its result is no longer wanted.
+#[derive(Clone, Default)]
+pub struct Stop(std::sync::Arc<AtomicBool>);
+
+impl Stop {
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+struct StopOnDrop<'a>(&'a Stop);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.0.store(true, Ordering::Relaxed);
+    }
+}
+
+pub struct Runtime {
+    threads: usize,
+    precision: Precision,
+    device: Device,
+    /// Why `auto` came to the CPU.
+    why_no_gpu: Option<String>,
+    pool: OnceCell<ThreadPool>,
+}
+
+impl Runtime {
+    pub fn new(threads: usize, choice: DeviceChoice, precision: Precision) -> Result<Self> {
+        let (device, why_no_gpu) = match choice {
+            DeviceChoice::Cpu => (Device::Cpu, None),
+            DeviceChoice::Auto => {
+                open_gpu(0).map_or_else(|cause| (Device::Cpu, Some(cause)), |gpu| (gpu, None))
+            }
+            DeviceChoice::Cuda(number) => {
+                let gpu = open_gpu(number).map_err(|cause| {
+                    Error::unsupported(
+                        format!("cannot use the device cuda:{number}: {cause}"),
+                        "Set enn.device to auto or cpu.",
+                    )
+                })?;
+                (gpu, None)
+            }
+        };
+        Ok(Self { threads: threads.max(1), precision, device, why_no_gpu, pool: OnceCell::new() })
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// A GPU computes in f32 whatever was asked for.
+    pub fn precision(&self) -> Precision {
+        if self.device.is_cpu() { self.precision } else { Precision::F32 }
+    }
+
+    /// The rows of `enn_info()`.
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
+        let device = match self.device.location() {
+            candle_core::DeviceLocation::Cuda { gpu_id } => format!("cuda:{gpu_id}"),
+            _ => "cpu".to_owned(),
+        };
+        let (precision, kernel) = match self.precision() {
+            Precision::Int8 => ("int8", Kernel::best().name()),
+            Precision::F32 => ("f32", "candle"),
+        };
+        let mut rows = vec![("device", device)];
+        rows.extend(self.why_no_gpu.clone().map(|cause| ("why_no_gpu", cause)));
+        rows.push(("precision", precision.to_owned()));
+        rows.push(("kernel", kernel.to_owned()));
+        rows.push(("threads", self.threads.to_string()));
+        rows
+    }
+
+    /// Runs `work` on the pool, where candle's and our parallel loops then stay, while this
+    /// thread only watches. However the watch ends, `work` is told to stop and is waited for.
+    pub fn run<T: Send>(
+        &self,
+        watch: &dyn Watch,
+        work: impl FnOnce(&Stop) -> Result<T> + Send,
+    ) -> Result<T> {
+        let stop = &Stop::default();
+        let (sender, receiver) = mpsc::channel();
+        let outcome = self.pool()?.in_place_scope(|scope| {
+            let _stop = StopOnDrop(stop);
+            scope.spawn(move |_| drop(sender.send(work(stop))));
+            watch::wait(&receiver, watch)
+        });
+        // A panic in `work` has been raised again by the scope, so there is a result.
+        outcome?.unwrap_or(Err(Error::Cancelled))
+    }
+
+    fn pool(&self) -> Result<&ThreadPool> {
+        let builder = || {
+            ThreadPoolBuilder::new()
+                .num_threads(self.threads)
+                .stack_size(8 << 20)
+                .thread_name(|i| format!("pg_enn {i}"))
+        };
+        self.pool.get_or_try_init(|| os::without_signals(|| builder().build())).map_err(|cause| {
+            Error::unsupported(
+                format!("could not start {} threads: {cause}", self.threads),
+                "Lower enn.threads.",
+            )
+        })
+    }
+}
+
+fn open_gpu(number: u8) -> Result<Device, String> {
+    if !cfg!(feature = "cuda") {
+        return Err("this build of pg_enn has no CUDA support".to_owned());
+    }
+    // The driver starts threads of its own.
+    os::without_signals(|| Device::new_cuda(number.into())).map_err(|cause| cause.to_string())
+}
