@@ -1,0 +1,152 @@
+//! Adam, with gradients clipped to norm 1. On the CPU an update is one pass over each tensor.
+
+use std::sync::{Mutex, PoisonError};
+
+use candle_core::{CpuStorage, InplaceOp2, Layout, Tensor};
+use rayon::prelude::*;
+
+use super::fused::{contiguous, with_slice};
+use super::student::Trainable;
+use crate::engine::cpu::{Kernel, rows};
+use crate::{Error, Result};
+
+const BETA_1: f32 = 0.9;
+const BETA_2: f32 = 0.999;
+const EPSILON: f32 = 1e-8;
+const PIECE: usize = 1 << 15;
+
+/// The running means of a tensor's gradient, and of its square.
+enum Moments {
+    Cpu(Mutex<[Vec<f32>; 2]>),
+    Device([Tensor; 2]),
+}
+
+pub(super) struct Adam {
+    moments: Vec<Moments>,
+    updates: i32,
+}
+
+#[derive(Clone, Copy)]
+struct Factors {
+    clip: f32,
+    /// The learning rate over the first moment's bias correction.
+    rate: f32,
+    /// One over the second moment's bias correction.
+    unbias: f32,
+}
+
+impl Adam {
+    pub fn new(trainables: &[Trainable]) -> Result<Self> {
+        let moments = |Trainable { var, .. }: &Trainable| {
+            Ok(if var.device().is_cpu() {
+                Moments::Cpu(Mutex::new([(); 2].map(|()| vec![0.0; var.elem_count()])))
+            } else {
+                Moments::Device([var.zeros_like()?, var.zeros_like()?])
+            })
+        };
+        Ok(Self { moments: trainables.iter().map(moments).collect::<Result<_>>()?, updates: 0 })
+    }
+
+    pub fn update(
+        &mut self,
+        trainables: &[Trainable],
+        gradients: &[Tensor],
+        rate: f64,
+    ) -> Result<()> {
+        let norm = gradients.iter().map(sum_of_squares).sum::<Result<f32>>()?.sqrt();
+        if !norm.is_finite() {
+            return Err(Error::unsuitable(
+                format!("training diverged: the gradient's norm is {norm}"),
+                "Lower the option learning_rate.",
+            ));
+        }
+        self.updates += 1;
+        for ((trainable, gradient), moments) in
+            trainables.iter().zip(gradients).zip(&mut self.moments)
+        {
+            let factors = Factors {
+                clip: 1.0 / norm.max(1.0),
+                rate: (rate * trainable.pace) as f32 / (1.0 - BETA_1.powi(self.updates)),
+                unbias: 1.0 / (1.0 - BETA_2.powi(self.updates)),
+            };
+            let var = &trainable.var;
+            match moments {
+                Moments::Cpu(moments) => {
+                    var.inplace_op2(&gradient.contiguous()?, &Update { moments, factors })?;
+                }
+                Moments::Device(moments) => {
+                    var.set(&(var.detach() - factors.change(moments, gradient)?)?)?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Factors {
+    fn change(self, [mean, square]: &mut [Tensor; 2], gradient: &Tensor) -> Result<Tensor> {
+        let times = |tensor: &Tensor, factor: f32| tensor * f64::from(factor);
+        let gradient = times(&gradient.detach(), self.clip)?;
+        *mean = (times(mean, BETA_1)? + times(&gradient, 1.0 - BETA_1)?)?;
+        *square = (times(square, BETA_2)? + times(&gradient.sqr()?, 1.0 - BETA_2)?)?;
+        Ok((times(mean, self.rate)? / (times(square, self.unbias)?.sqrt()? + f64::from(EPSILON))?)?)
+    }
+
+    #[inline(always)]
+    fn apply(self, weights: &mut [f32], gradient: &[f32], mean: &mut [f32], square: &mut [f32]) {
+        for (((weight, gradient), mean), square) in
+            weights.iter_mut().zip(gradient).zip(mean).zip(square)
+        {
+            // The moments of a word that is no longer seen would decay into slow subnormals.
+            let gradient = gradient * self.clip + 1e-17;
+            *mean = BETA_1 * *mean + (1.0 - BETA_1) * gradient;
+            *square = BETA_2 * *square + (1.0 - BETA_2) * gradient * gradient;
+            *weight -= self.rate * *mean / ((*square * self.unbias).sqrt() + EPSILON);
+        }
+    }
+}
+
+fn sum_of_squares(gradient: &Tensor) -> Result<f32> {
+    if !gradient.device().is_cpu() {
+        return Ok(gradient.sqr()?.sum_all()?.to_scalar()?);
+    }
+    let pieces: Vec<f32> =
+        with_slice(gradient, |values| values.par_chunks(PIECE).map(|x| rows::dot(x, x)).collect())?;
+    Ok(pieces.iter().sum())
+}
+
+struct Update<'a> {
+    moments: &'a Mutex<[Vec<f32>; 2]>,
+    factors: Factors,
+}
+
+impl InplaceOp2 for Update<'_> {
+    fn name(&self) -> &'static str {
+        "adam"
+    }
+
+    fn cpu_fwd(
+        &self,
+        weights: &mut CpuStorage,
+        _: &Layout,
+        gradient: &CpuStorage,
+        layout: &Layout,
+    ) -> candle_core::Result<()> {
+        // A variable owns all of its storage.
+        let CpuStorage::F32(weights) = weights else { candle_core::bail!("weights must be f32") };
+        let [mean, square] = &mut *self.moments.lock().unwrap_or_else(PoisonError::into_inner);
+        let pieces = (
+            weights.par_chunks_mut(PIECE),
+            contiguous(gradient, layout)?.par_chunks(PIECE),
+            mean.par_chunks_mut(PIECE),
+            square.par_chunks_mut(PIECE),
+        );
+        pieces.into_par_iter().for_each(|(weights, gradient, mean, square)| {
+            Kernel::best().vectorised(
+                #[inline(always)]
+                || self.factors.apply(weights, gradient, mean, square),
+            );
+        });
+        Ok(())
+    }
+}

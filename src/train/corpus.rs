@@ -1,0 +1,162 @@
+//! The rows of a training run. Texts go to a temporary file as they arrive, so that memory holds
+//! a few bytes for each row however long it is.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::Options;
+use super::split::Split;
+use crate::error::{listed, within_limit};
+use crate::model::cut;
+use crate::opinion::{Fingerprint, MAX_CLASSES, MAX_LABEL_BYTES};
+use crate::watch::Watch;
+use crate::{Error, Result};
+
+/// Of the labeled table, and of the outlier table.
+pub const MAX_ROWS: usize = 5_000_000;
+
+/// Ordered by content, so that the order of a table's rows does not change the model.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Row {
+    /// The hash of the group, or of the text where there is none. It decides the split.
+    pub key: u64,
+    text_hash: u64,
+    pub class: u16,
+    pub grouped: bool,
+    bytes: u16,
+    offset: u64,
+}
+
+pub struct Corpus {
+    /// The file has no name, so nothing is left behind when the process is killed.
+    file: BufWriter<File>,
+    folder: PathBuf,
+    written: u64,
+    /// In order of arrival.
+    labels: Vec<String>,
+    /// By the label in lower case and without outer spaces.
+    classes: HashMap<String, u16>,
+    labeled: Vec<Row>,
+    outliers: Vec<Row>,
+    blank: usize,
+}
+
+impl Corpus {
+    pub fn new(spool_folder: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(spool_folder)
+            .map_err(Error::io("create a temporary file in", spool_folder))?;
+        Ok(Self {
+            file: BufWriter::new(file),
+            folder: spool_folder.to_owned(),
+            written: 0,
+            labels: Vec::new(),
+            classes: HashMap::new(),
+            labeled: Vec::new(),
+            outliers: Vec::new(),
+            blank: 0,
+        })
+    }
+
+    pub fn add_labeled(&mut self, text: &str, label: &str, group: Option<&str>) -> Result<()> {
+        within_limit("the number of labeled rows", self.labeled.len() + 1, MAX_ROWS)?;
+        if let Some(row) = self.spool(text)? {
+            let (class, key) = (self.class_of(label)?, group.map_or(row.key, hash));
+            self.labeled.push(Row { key, class, grouped: group.is_some(), ..row });
+        }
+        Ok(())
+    }
+
+    pub fn add_outlier(&mut self, text: &str) -> Result<()> {
+        within_limit("the number of outlier rows", self.outliers.len() + 1, MAX_ROWS)?;
+        let row = self.spool(text)?;
+        self.outliers.extend(row);
+        Ok(())
+    }
+
+    fn spool(&mut self, text: &str) -> Result<Option<Row>> {
+        let text = cut(text);
+        if text.is_empty() {
+            self.blank += 1;
+            return Ok(None);
+        }
+        self.file.write_all(text.as_bytes()).map_err(Error::io(WRITE, &self.folder))?;
+        let (offset, key) = (self.written, hash(text));
+        self.written += text.len() as u64;
+        Ok(Some(Row {
+            key,
+            text_hash: key,
+            class: 0,
+            grouped: false,
+            bytes: text.len() as u16,
+            offset,
+        }))
+    }
+
+    fn class_of(&mut self, label: &str) -> Result<u16> {
+        within_limit("the length of a label in bytes", label.len(), MAX_LABEL_BYTES)?;
+        let next = self.labels.len();
+        let class = *self.classes.entry(label.trim().to_lowercase()).or_insert(next as u16);
+        match self.labels.get(usize::from(class)) {
+            Some(known) if known != label => Err(Error::unsuitable(
+                format!(
+                    "the labels {} differ only in case or outer spaces",
+                    listed(&[known, label])
+                ),
+                "Correct them, or train from a view that applies lower(trim(...)).",
+            )),
+            Some(_) => Ok(class),
+            None => {
+                within_limit("the number of classes", next + 1, MAX_CLASSES)?;
+                self.labels.push(label.to_owned());
+                Ok(class)
+            }
+        }
+    }
+
+    pub(super) fn split(mut self, options: &Options, watch: &dyn Watch) -> Result<Split> {
+        if self.blank > 0 {
+            watch.notice(&format!("skipped {} rows whose text is blank", self.blank));
+        }
+        if self.labels.len() < 2 {
+            let problem = match &self.labels[..] {
+                [] => "the labeled table is empty: no row has both a text and a label".to_owned(),
+                only => format!("the labeled table has only one class, {}", listed(only)),
+            };
+            return Err(Error::unsuitable(problem, "Training needs rows of at least two labels."));
+        }
+
+        // Whole numbers by value, and anything else by its bytes.
+        let mut labels = self.labels.clone();
+        labels.sort_by_cached_key(|label| (label.parse::<i64>().ok(), label.clone()));
+        let place = |label| labels.iter().take_while(|&sorted| sorted != label).count() as u16;
+        let places: Vec<u16> = self.labels.iter().map(place).collect();
+        self.labeled.iter_mut().for_each(|row| row.class = places[usize::from(row.class)]);
+
+        let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
+        let texts = Texts { file, folder: self.folder };
+        Split::new(texts, labels.try_into()?, self.labeled, self.outliers, options)
+    }
+}
+
+const WRITE: &str = "write a temporary file in";
+
+fn hash(text: &str) -> u64 {
+    u64::from_be_bytes(Fingerprint::of(text.as_bytes()).0)
+}
+
+pub(super) struct Texts {
+    file: File,
+    folder: PathBuf,
+}
+
+impl Texts {
+    pub fn read(&self, row: &Row) -> Result<String> {
+        let mut bytes = vec![0; row.bytes.into()];
+        (self.file.read_exact_at(&mut bytes, row.offset))
+            .and_then(|()| String::from_utf8(bytes).map_err(std::io::Error::other))
+            .map_err(Error::io("read a temporary file in", &self.folder))
+    }
+}

@@ -1,0 +1,132 @@
+//! The training loop, with early stopping.
+
+use std::time::Instant;
+
+use candle_core::Tensor;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+use super::corpus::Row;
+use super::plan::Plan;
+use super::split::Split;
+use super::{Example, Learner, Options, Student};
+use crate::Result;
+use crate::engine::Runtime;
+use crate::model::Tokenizer;
+use crate::watch::{Progress, Stage, Watch};
+
+/// Validation rows scored at each check.
+const CHECKED_ROWS: usize = 400;
+
+/// Later weights have seen more outliers at a lower rate, and a few hundred rows are noisy. So a
+/// check fails only when its error is this many times the lowest so far, and then some.
+const TOLERANCE: f64 = 1.25;
+const SLACK: f64 = 0.02;
+
+/// Failed checks in a row that end training.
+const PATIENCE: usize = 3;
+
+pub(super) fn fit(
+    learner: &mut Learner,
+    split: &Split,
+    tokenizer: &Tokenizer,
+    options: &Options,
+    runtime: &Runtime,
+    watch: &dyn Watch,
+) -> Result<()> {
+    let examples = |rows: &[Row]| -> Result<Vec<Example>> {
+        let example = |row: &Row| {
+            let ids = tokenizer.encode(&split.texts.read(row)?)?;
+            Ok(ids.map(|ids| Example { ids, class: row.class.into() }))
+        };
+        rows.par_iter().filter_map(|row| example(row).transpose()).collect()
+    };
+    let plan = Plan::new(split.training.len(), options);
+    let outlier_rows =
+        if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
+    let mut labeled = Deck::new(&split.training, options.seed);
+    let mut outliers = Deck::new(outlier_rows, options.seed);
+    let spacing = split.validation.len().div_ceil(CHECKED_ROWS);
+    let checked: Vec<Row> = split.validation.iter().step_by(spacing).copied().collect();
+
+    let mut keeper = Keeper { lowest: f64::INFINITY, failures: 0, weights: Vec::new() };
+    let started = Instant::now();
+    for step in 0..plan.steps {
+        runtime.run(watch, |stop| {
+            let batch = examples(&labeled.deal(options.batch_size))?;
+            let foreign = (plan.is_regularised(step))
+                .then(|| examples(&outliers.deal(learner.regulariser_rows(batch.len()))))
+                .transpose()?;
+            learner.step(&batch, foreign.as_deref(), plan.learning_rate(step), stop)?;
+            if options.early_stopping && plan.checks_after(step) {
+                keeper.judge(learner.error(&examples(&checked)?, stop)?, learner.student())?;
+            }
+            Ok(())
+        })?;
+        watch.progress(&Progress::since(started, Stage::Training, step + 1, plan.steps));
+        if keeper.failures == PATIENCE {
+            break;
+        }
+    }
+    if keeper.failures > 0 {
+        watch.notice("the validation error rose late in training, so earlier weights were kept");
+        runtime.run(watch, |_| keeper.restore(learner.student()))?;
+    }
+    Ok(())
+}
+
+/// Deals rows without end, shuffled anew for each pass.
+struct Deck<'a> {
+    rows: &'a [Row],
+    left: Vec<u32>,
+    random: ChaCha8Rng,
+}
+
+impl<'a> Deck<'a> {
+    fn new(rows: &'a [Row], seed: u64) -> Self {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        random.set_stream(1);
+        Self { rows, left: Vec::new(), random }
+    }
+
+    fn deal(&mut self, count: usize) -> Vec<Row> {
+        let rows = self.rows;
+        let next = || {
+            if self.left.is_empty() {
+                self.left.extend(0..rows.len() as u32);
+                self.left.shuffle(&mut self.random);
+            }
+            self.left.pop().map(|i| rows[i as usize])
+        };
+        std::iter::from_fn(next).take(count.min(rows.len())).collect()
+    }
+}
+
+/// Holds the latest weights that passed a check.
+struct Keeper {
+    lowest: f64,
+    failures: usize,
+    weights: Vec<Tensor>,
+}
+
+impl Keeper {
+    fn judge(&mut self, error: f64, student: &Student) -> Result<()> {
+        if error > TOLERANCE * self.lowest + SLACK {
+            self.failures += 1;
+            return Ok(());
+        }
+        (self.lowest, self.failures) = (self.lowest.min(error), 0);
+        self.weights.clear();
+        for trainable in student.trainables() {
+            self.weights.push(trainable.var.detach().copy()?);
+        }
+        Ok(())
+    }
+
+    fn restore(&self, student: &Student) -> Result<()> {
+        let mut pairs = student.trainables().iter().zip(&self.weights);
+        Ok(pairs.try_for_each(|(trainable, weights)| trainable.var.set(weights))?)
+    }
+}

@@ -1,0 +1,74 @@
+//! Training and validation rows. A row's side follows from its hash alone, so a later run on a
+//! changed table never validates on rows that an earlier version trained on.
+
+use super::Options;
+use super::corpus::{Row, Texts};
+use crate::opinion::Labels;
+use crate::{Error, Result};
+
+const VALIDATION_SHARE: f64 = 0.1;
+/// Groups are few, and prevalence is calibrated on those held out.
+const GROUPED_VALIDATION_SHARE: f64 = 0.2;
+
+/// A tiny table may hash no row into its share. It then gives up this many, or a fifth.
+const FEWEST_VALIDATION_ROWS: usize = 10;
+
+/// Held-out rows beyond these add scoring time and no precision.
+const MOST_VALIDATION_ROWS: usize = 20_000;
+const MOST_VALIDATION_OUTLIERS: usize = 1000;
+
+pub(super) struct Split {
+    pub texts: Texts,
+    pub labels: Labels,
+    pub training: Vec<Row>,
+    pub validation: Vec<Row>,
+    pub training_outliers: Vec<Row>,
+    pub validation_outliers: Vec<Row>,
+}
+
+impl Split {
+    pub fn new(
+        texts: Texts,
+        labels: Labels,
+        mut training: Vec<Row>,
+        mut training_outliers: Vec<Row>,
+        options: &Options,
+    ) -> Result<Self> {
+        let grouped = training.iter().any(|row| row.grouped);
+        let share = (options.validation_share).unwrap_or(if grouped {
+            GROUPED_VALIDATION_SHARE
+        } else {
+            VALIDATION_SHARE
+        });
+        let rows = training.len();
+        let validation = hold_out(&mut training, share, MOST_VALIDATION_ROWS);
+        if validation.len() < 2 || training.iter().all(|row| row.class == training[0].class) {
+            let unit = if grouped { "groups" } else { "distinct texts" };
+            return Err(Error::unsuitable(
+                format!("the {rows} labeled rows have too few {unit} to train and to validate on"),
+                "After validation_share of them is held out, two labels must remain. \
+                 A useful model needs about 200 rows.",
+            ));
+        }
+        let validation_outliers = hold_out(&mut training_outliers, share, MOST_VALIDATION_OUTLIERS);
+        Ok(Self { texts, labels, training, validation, training_outliers, validation_outliers })
+    }
+
+    /// Each class's share of the training rows, with half a row added so that none is zero.
+    pub fn prior(&self) -> Vec<f64> {
+        let mut counts = vec![0.5; self.labels.len()];
+        self.training.iter().for_each(|row| counts[usize::from(row.class)] += 1.0);
+        let total: f64 = counts.iter().sum();
+        counts.iter().map(|count| count / total).collect()
+    }
+}
+
+/// Takes the rows with the lowest keys out of `rows`, never parting those that share one.
+fn hold_out(rows: &mut Vec<Row>, share: f64, most: usize) -> Vec<Row> {
+    rows.sort_unstable();
+    let fewest = FEWEST_VALIDATION_ROWS.min(rows.len().div_ceil(5).max(2)).min(rows.len() / 2);
+    let by_share = (share * u64::MAX as f64) as u64;
+    let last_key = rows[..fewest].last().map_or(by_share, |row| row.key.max(by_share));
+    let held = rows.partition_point(|row| row.key <= last_key);
+    rows.drain(..held).take(most).collect()
+}
