@@ -119,12 +119,22 @@ impl<T: ToSql> Returned for Array<T> {
     }
 }
 
-impl ToSql for [String] {
-    fn to_datum(&self) -> Option<Datum> {
-        Some(self.iter().collect::<Array<_>>().build(String::TYPE))
+impl<T: ToSql> Returned for Option<Array<T>> {
+    fn deliver(self, call: &Call) -> Result<Option<Datum>> {
+        self.map_or(Ok(None), |array| array.deliver(call))
     }
 }
 
-impl Typed for [String] {
+impl<T: ToSql + Typed> ToSql for Vec<T> {
+    fn to_datum(&self) -> Option<Datum> {
+        Some(self.iter().collect::<Array<_>>().build(T::TYPE))
+    }
+}
+
+impl Typed for Vec<String> {
     const TYPE: Oid = pg_sys::TEXTARRAYOID;
+}
+
+impl Typed for Vec<i32> {
+    const TYPE: Oid = pg_sys::INT4ARRAYOID;
 }

@@ -7,11 +7,13 @@
 
 pub mod array;
 pub mod call;
+pub mod local;
 pub mod lock;
 pub mod procedure;
 pub mod report;
 pub mod rows;
 pub mod session;
+pub mod setting;
 pub mod snapshot;
 pub mod spi;
 pub mod text;

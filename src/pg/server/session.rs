@@ -82,6 +82,12 @@ pub fn share_folder() -> PathBuf {
     }
 }
 
+/// Only while the library is being loaded.
+pub fn set_environment(name: &str, value: &str) {
+    // SAFETY: a backend has one thread until this library starts more.
+    unsafe { std::env::set_var(name, value) }
+}
+
 /// Unwinds if the statement was cancelled or has timed out.
 pub fn check_for_interrupts() {
     pg_sys::check_for_interrupts!();

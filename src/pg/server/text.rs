@@ -110,6 +110,12 @@ impl<const BYTES: usize> FromSql for Prefix<BYTES> {
     }
 }
 
+impl<const BYTES: usize> AsRef<str> for Prefix<BYTES> {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl<const BYTES: usize> Typed for Prefix<BYTES> {
     const TYPE: Oid = pg_sys::TEXTOID;
 }

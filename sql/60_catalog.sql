@@ -1,0 +1,105 @@
+-- Where models are kept. The library reads and writes these tables as their owner, after it has
+-- checked the caller's rights. Nothing is seeded here, so a restore collides with nothing.
+
+-- From here on there are expressions, whose names must not be looked up in a user's schema.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+DO $$
+BEGIN
+    IF to_regrole('enn_trainer') IS NULL THEN
+        CREATE ROLE enn_trainer NOLOGIN;
+        COMMENT ON ROLE enn_trainer IS 'may create models with pg_enn';
+    END IF;
+EXCEPTION WHEN duplicate_object OR unique_violation THEN
+    NULL; -- Roles belong to the cluster, and another database has just created this one.
+END
+$$;
+
+-- Roles are kept by name: a restore into a cluster that lacks one must not lose the models.
+CREATE TABLE enn.model_entry (
+    name text PRIMARY KEY,
+    owner text NOT NULL
+);
+COMMENT ON TABLE enn.model_entry IS 'every model that ever had a version';
+
+CREATE TABLE enn.version_entry (
+    model text REFERENCES enn.model_entry,
+    version integer,
+    fingerprint text NOT NULL,
+    manifest text NOT NULL,
+    labels text[] NOT NULL,
+    positive_label text,
+    source text NOT NULL,
+    metrics jsonb NOT NULL,
+    options jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    created_by text NOT NULL,
+    dropped_at timestamptz,
+    PRIMARY KEY (model, version)
+);
+COMMENT ON TABLE enn.version_entry IS
+    'every version; a dropped one keeps its manifest, which stored opinions need';
+CREATE INDEX version_entry_fingerprint ON enn.version_entry (fingerprint);
+COMMENT ON INDEX enn.version_entry_fingerprint IS 'from an opinion to its manifest';
+
+CREATE TABLE enn.deployment (
+    model text REFERENCES enn.model_entry,
+    step integer,
+    version integer,
+    fallbacks integer[] NOT NULL,
+    deployed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    deployed_by text NOT NULL,
+    PRIMARY KEY (model, step),
+    FOREIGN KEY (model, version) REFERENCES enn.version_entry
+);
+COMMENT ON TABLE enn.deployment IS
+    'append-only; the last step of a model names its deployed version, and those a rollback tries';
+
+CREATE TABLE enn.file (
+    sha256 text PRIMARY KEY,
+    bytes bigint NOT NULL
+);
+COMMENT ON TABLE enn.file IS 'weights, tokenizers and configurations, each stored once';
+
+CREATE TABLE enn.file_chunk (
+    sha256 text REFERENCES enn.file,
+    position integer,
+    content bytea NOT NULL,
+    PRIMARY KEY (sha256, position)
+);
+COMMENT ON TABLE enn.file_chunk IS 'the content of each file';
+-- Weights do not compress.
+ALTER TABLE enn.file_chunk ALTER content SET STORAGE EXTERNAL;
+
+CREATE TABLE enn.version_file (
+    model text,
+    version integer,
+    sha256 text REFERENCES enn.file,
+    PRIMARY KEY (model, version, sha256),
+    FOREIGN KEY (model, version) REFERENCES enn.version_entry
+);
+COMMENT ON TABLE enn.version_file IS 'the files of each version that is not dropped';
+
+CREATE TABLE enn.run_entry (
+    id bigserial PRIMARY KEY,
+    model text NOT NULL,
+    source text NOT NULL,
+    status text NOT NULL DEFAULT 'running'
+        CHECK (status IN ('running', 'succeeded', 'failed', 'interrupted')),
+    version integer,
+    deployed boolean,
+    message text,
+    started_by text NOT NULL,
+    started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    finished_at timestamptz
+);
+COMMENT ON TABLE enn.run_entry IS 'every attempt to make a version';
+COMMENT ON SEQUENCE enn.run_entry_id_seq IS 'numbers the runs';
+
+SELECT pg_extension_config_dump(relation, '')
+FROM unnest('{enn.model_entry, enn.version_entry, enn.deployment, enn.file, enn.file_chunk,
+              enn.version_file, enn.run_entry, enn.run_entry_id_seq}'::regclass[]) AS relation;
+
+-- What a dump and a restore need. Weights can reveal their training rows, so others see the views.
+GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA enn TO pg_database_owner;
+GRANT SELECT, UPDATE ON SEQUENCE enn.run_entry_id_seq TO pg_database_owner;

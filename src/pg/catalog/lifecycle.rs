@@ -1,0 +1,34 @@
+//! The SQL functions by which an owner manages a model.
+
+use super::{Model, select};
+use crate::error::quoted;
+use crate::pg::error::{Code, Error, Result};
+use crate::pg::rights;
+use crate::pg::server::call::export;
+
+export!(enn_deploy, enn_rollback, enn_drop_model, enn_set_owner);
+
+fn enn_deploy(model: String, version: i32) -> Result<i32> {
+    Model::existing(&model)?.deploy(version)?;
+    Ok(version)
+}
+
+fn enn_rollback(model: String) -> Result<i32> {
+    Model::existing(&model)?.roll_back()
+}
+
+fn enn_drop_model(model: String, version: Option<i32>) -> Result<()> {
+    let model = Model::existing(&model)?;
+    version.map_or_else(|| model.drop_all(), |version| model.drop_version(version))
+}
+
+/// As with `ALTER ... OWNER TO`, the caller must be a member of the new owner.
+fn enn_set_owner(model: String, owner: String) -> Result<()> {
+    let model = Model::existing(&model)?;
+    if select("SELECT FROM pg_roles WHERE rolname = $1", &[&owner], |_| Ok(()))?.is_empty() {
+        let message = format!("role {} does not exist", quoted(&owner));
+        return Err(Error::new(Code::ERRCODE_UNDEFINED_OBJECT, message));
+    }
+    rights::require_role(&owner, "give a model away")?;
+    model.set_owner(&owner)
+}

@@ -1,0 +1,34 @@
+//! Models, their versions and their files, in the tables of `sql/60_catalog.sql`.
+
+mod built_in;
+mod files;
+mod lifecycle;
+mod model;
+mod version;
+
+pub use built_in::installed_encoder;
+pub use model::{Model, NewVersion};
+pub use version::{Version, manifest_of};
+
+use super::error::Result;
+use super::server::session::as_catalog_owner;
+use super::server::spi::{self, Parameters, Row};
+
+/// Under the calling statement's snapshot.
+fn select<T>(sql: &str, with: Parameters, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+    as_catalog_owner(|| spi::select(sql, with, read))
+}
+
+/// As a statement of its own. The caller has checked the user's rights.
+pub fn execute<T>(
+    sql: &str,
+    with: Parameters,
+    read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    as_catalog_owner(|| spi::execute(sql, with, read))
+}
+
+/// [`execute`], for the number of rows that the statement returns.
+pub fn change(sql: &str, with: Parameters) -> Result<usize> {
+    Ok(execute(sql, with, |_| Ok(()))?.len())
+}

@@ -1,0 +1,57 @@
+//! Who may do what. Everyone may score.
+
+use std::path::PathBuf;
+
+use super::error::{Code, Error, Result};
+use super::server::session;
+use crate::error::quoted;
+
+pub fn require_role(role: &str, action: &str) -> Result<()> {
+    if session::acts_as(role) {
+        return Ok(());
+    }
+    Err(Error::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, format!("permission denied to {action}"))
+        .with_hint(format!("This needs the role {role}.")))
+}
+
+pub fn require_trainer() -> Result<()> {
+    require_role("enn_trainer", "create a version of a model")
+}
+
+pub fn require_owner(model: &str, owner: &str) -> Result<()> {
+    if session::acts_as(owner) {
+        return Ok(());
+    }
+    let message = format!("must be owner of model {}", quoted(model));
+    Err(Error::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
+        .with_hint(format!("Its owner is {}.", quoted(owner))))
+}
+
+/// Files from outside the database, which the caller has the right to fetch.
+pub enum Outside {
+    Path(PathBuf),
+    Hub(String),
+}
+
+impl Outside {
+    /// An absolute path is a path, and anything else a name on the hub.
+    pub fn permitted(source: &str) -> Result<Self> {
+        if source.starts_with('/') {
+            require_role("pg_read_server_files", "read a model from the server's files")?;
+            return Ok(Self::Path(source.into()));
+        }
+        // A download goes through a cache on the server's disk.
+        require_role("pg_read_server_files", "download a model")?;
+        require_role("pg_write_server_files", "download a model")?;
+        Ok(Self::Hub(source.to_owned()))
+    }
+}
+
+/// A relative path would be inside the data directory.
+pub fn writable_folder(folder: &str) -> Result<PathBuf> {
+    require_role("pg_write_server_files", "write a model to the server's files")?;
+    if !folder.starts_with('/') {
+        Err(crate::Error::invalid("folder", "an absolute path", quoted(folder)))?;
+    }
+    Ok(folder.into())
+}

@@ -1,0 +1,85 @@
+//! The `enn.*` settings.
+
+use std::ffi::{CStr, CString};
+use std::num::NonZero;
+
+use once_cell::sync::Lazy;
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+
+use super::error::Result;
+use super::server::{session, setting, text};
+use crate::engine::{DeviceChoice, Precision};
+
+#[derive(Clone, Copy, PostgresGucEnum)]
+enum PrecisionName {
+    #[name = c"int8"]
+    Int8,
+    #[name = c"f32"]
+    F32,
+}
+
+type Text = GucSetting<Option<CString>>;
+
+static MODEL: Text = Text::new(Some(c"sentiment"));
+static DEVICE: Text = Text::new(Some(c"auto"));
+static PRECISION: GucSetting<PrecisionName> = GucSetting::<PrecisionName>::new(PrecisionName::Int8);
+static THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);
+
+static CORES: Lazy<usize> =
+    Lazy::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+
+struct DeviceName;
+
+impl setting::Check for DeviceName {
+    const EXPECTED: &CStr = c"Available values: auto, cpu, cuda, cuda:N.";
+
+    fn accepts(value: &str) -> bool {
+        value.parse::<DeviceChoice>().is_ok()
+    }
+}
+
+pub fn define() {
+    let (anyone, plain) = (|| GucContext::Userset, GucFlags::default());
+    let about = c"The model that is used where none is named.";
+    GucRegistry::define_string_guc(c"enn.model", about, c"", &MODEL, anyone(), plain);
+    let about = c"The precision of scoring on the CPU.";
+    GucRegistry::define_enum_guc(c"enn.precision", about, c"", &PRECISION, anyone(), plain);
+    let about = c"The threads that one connection computes on.";
+    let more = c"0 means half the cores, from 2 to 4. Never more than the cores.";
+    GucRegistry::define_int_guc(c"enn.threads", about, more, &THREADS, 0, 1024, anyone(), plain);
+    setting::define_checked::<DeviceName>(c"enn.device", c"Where models run and train.", &DEVICE);
+    setting::reserve_prefix(c"enn");
+}
+
+fn read(setting: &Text) -> String {
+    text::from_server(setting.get().unwrap_or_default().as_bytes())
+}
+
+pub fn model() -> String {
+    read(&MODEL)
+}
+
+/// What decides a text's opinion, beside the model.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Arithmetic {
+    pub device: DeviceChoice,
+    pub precision: Precision,
+}
+
+pub fn arithmetic() -> Result<Arithmetic> {
+    let precision = match PRECISION.get() {
+        PrecisionName::Int8 => Precision::Int8,
+        PrecisionName::F32 => Precision::F32,
+    };
+    Ok(Arithmetic { device: read(&DEVICE).parse()?, precision })
+}
+
+/// A parallel plan has its share of the cores already, in processes.
+pub fn threads() -> usize {
+    let wanted = match THREADS.get() {
+        _ if session::in_parallel_plan() => 1,
+        0 => (*CORES / 2).clamp(2, 4),
+        threads => threads as usize,
+    };
+    wanted.min(*CORES)
+}

@@ -1,0 +1,192 @@
+//! A user's tables, read with the user's own rights and `search_path`.
+//!
+//! Names come back quoted from the system catalog, and every other name in a query is qualified.
+
+use pgrx::pg_sys::Oid;
+
+use super::error::{Code, Error, Result};
+use super::scoring::Body;
+use super::server::{report, session, spi};
+use crate::error::{listed, quoted};
+use crate::model::MAX_TEXT_BYTES;
+
+const BATCH_ROWS: usize = 256;
+
+/// A table, view, partitioned or foreign table.
+pub struct Relation {
+    /// Qualified and quoted.
+    pub sql_name: String,
+    columns: Vec<Column>,
+}
+
+pub struct Column {
+    name: String,
+    pub sql_name: String,
+    type_name: String,
+    kind: String,
+}
+
+pub struct LabeledRow {
+    pub text: String,
+    pub label: String,
+    pub group: Option<String>,
+}
+
+impl Relation {
+    pub fn open(oid: Oid) -> Result<Self> {
+        let (mut names, columns) = session::as_catalog_owner(|| {
+            let names = spi::select(
+                "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = $1",
+                &[&oid],
+                |row| row.get(0),
+            );
+            // A domain has the category and the output function of its base type.
+            let columns = spi::select(
+                "SELECT attname::text, quote_ident(attname), format_type(atttypid, atttypmod),
+                        CASE WHEN typcategory = 'S' THEN 'text'
+                             WHEN typcategory IN ('B', 'E')
+                               OR typoutput = ANY ('{int2out, int4out, int8out}'::regproc[]) THEN 'discrete'
+                             WHEN typoutput = 'enn.opinion_out'::regproc THEN 'opinion'
+                             ELSE 'other' END
+                 FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
+                 WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+                &[&oid],
+                |row| {
+                    let (name, sql_name) = (row.get(0)?, row.get(1)?);
+                    Ok(Column { name, sql_name, type_name: row.get(2)?, kind: row.get(3)? })
+                },
+            );
+            Ok::<_, Error>((names?, columns?))
+        })?;
+        let missing = || {
+            let message = format!("relation with OID {} does not exist", oid.to_u32());
+            Error::new(Code::ERRCODE_UNDEFINED_TABLE, message)
+        };
+        Ok(Self { sql_name: names.pop().ok_or_else(missing)?, columns })
+    }
+
+    fn column(&self, name: &str) -> Result<&Column> {
+        self.columns.iter().find(|column| column.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.columns.iter().map(|column| &column.name).collect();
+            let message = format!("column {} of {} does not exist", quoted(name), self.sql_name);
+            Error::new(Code::ERRCODE_UNDEFINED_COLUMN, message)
+                .with_hint(format!("Its columns are {}.", listed(&names)))
+        })
+    }
+
+    fn column_of(&self, name: &str, kinds: &[&str], expected: &str) -> Result<&Column> {
+        let column = self.column(name)?;
+        if kinds.contains(&column.kind.as_str()) {
+            return Ok(column);
+        }
+        let (table, found) = (&self.sql_name, &column.type_name);
+        let message =
+            format!("column {} of {table} is of type {found}, not {expected}", quoted(name));
+        Err(Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message))
+    }
+
+    pub fn text_column(&self, name: &str) -> Result<&Column> {
+        self.column_of(name, &["text"], "text")
+    }
+
+    pub fn opinion_column(&self, name: &str) -> Result<&Column> {
+        self.column_of(name, &["opinion"], "opinion")
+    }
+}
+
+impl Column {
+    /// An expression for as much of this column of `t` as any model reads.
+    pub fn body(&self) -> String {
+        format!("pg_catalog.substr({}, 1, {MAX_TEXT_BYTES})", self.as_text())
+    }
+
+    fn as_text(&self) -> String {
+        format!("t.{}::pg_catalog.text", self.sql_name)
+    }
+}
+
+/// A table of labeled texts, whose columns have been checked.
+pub struct Labeled {
+    pub name: String,
+    query: String,
+}
+
+impl Labeled {
+    pub fn open(table: Oid, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
+        let table = Relation::open(table)?;
+        let text = table.text_column(text)?.body();
+        let label =
+            table.column_of(label, &["text", "discrete"], "text, enum, boolean or integer")?;
+        let group = match group {
+            Some(group) => table.column(group)?.as_text(),
+            None => "NULL::pg_catalog.text".to_owned(),
+        };
+        let query =
+            format!("SELECT {text}, {}, {group} FROM {} AS t", label.as_text(), table.sql_name);
+        Ok(Self { name: table.sql_name, query })
+    }
+
+    /// Skips the rows whose text or label is NULL, and says how many.
+    pub fn read(&self, consume: impl FnMut(Vec<LabeledRow>) -> Result<()>) -> Result<()> {
+        let read = |row: &spi::Row| {
+            let (fields, group) =
+                (row.optional::<Body>(0)?.zip(row.optional(1)?), row.optional(2)?);
+            Ok(fields.map(|(text, label)| LabeledRow { text: text.0, label, group }))
+        };
+        read_complete_rows(&self.name, &self.query, "text or label", read, consume)
+    }
+}
+
+/// A table of texts that are out of distribution.
+pub struct Outliers {
+    name: String,
+    query: String,
+}
+
+impl Outliers {
+    /// The texts are in the column `text`, or else in the table's only text column.
+    pub fn open(table: Oid, text: &str) -> Result<Self> {
+        let table = Relation::open(table)?;
+        let candidates: Vec<_> =
+            table.columns.iter().filter(|column| column.kind == "text").collect();
+        let column = match candidates[..] {
+            [only] => only,
+            _ => table.text_column(text)?,
+        };
+        let query = format!("SELECT {} FROM {} AS t", column.body(), table.sql_name);
+        Ok(Self { name: table.sql_name, query })
+    }
+
+    pub fn read(&self, mut consume: impl FnMut(Vec<String>) -> Result<()>) -> Result<()> {
+        let mut is_empty = true;
+        let read = |row: &spi::Row| Ok(row.optional::<Body>(0)?.map(|body| body.0));
+        read_complete_rows(&self.name, &self.query, "text", read, |texts| {
+            is_empty &= texts.is_empty();
+            consume(texts)
+        })?;
+        if is_empty {
+            let problem = format!("the outlier table {} has no text", self.name);
+            Err(crate::Error::unsuitable(problem, "Fill it, or leave the argument out."))?;
+        }
+        Ok(())
+    }
+}
+
+fn read_complete_rows<T>(
+    table: &str,
+    query: &str,
+    needed: &str,
+    read: impl FnMut(&spi::Row) -> Result<Option<T>>,
+    mut consume: impl FnMut(Vec<T>) -> Result<()>,
+) -> Result<()> {
+    let mut skipped = 0;
+    spi::stream(query, &[], BATCH_ROWS, read, |rows| {
+        skipped += rows.iter().filter(|row| row.is_none()).count();
+        consume(rows.into_iter().flatten().collect())
+    })?;
+    if skipped > 0 {
+        let rows = if skipped == 1 { "row" } else { "rows" };
+        report::notice(&format!("skipped {skipped} {rows} of {table} whose {needed} is NULL"));
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Making versions, and measuring them.
+
+mod evaluate;
+mod progress;
+mod run;
+mod train;
+mod verdict;
+
+pub use run::{Outcome, Run};
