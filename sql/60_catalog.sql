@@ -96,9 +96,14 @@ CREATE TABLE enn.run_entry (
 COMMENT ON TABLE enn.run_entry IS 'every attempt to make a version';
 COMMENT ON SEQUENCE enn.run_entry_id_seq IS 'numbers the runs';
 
-SELECT pg_extension_config_dump(relation, '')
-FROM unnest('{enn.model_entry, enn.version_entry, enn.deployment, enn.file, enn.file_chunk,
-              enn.version_file, enn.run_entry, enn.run_entry_id_seq}'::regclass[]) AS relation;
+SELECT pg_extension_config_dump('enn.model_entry', '');
+SELECT pg_extension_config_dump('enn.version_entry', '');
+SELECT pg_extension_config_dump('enn.deployment', '');
+SELECT pg_extension_config_dump('enn.file', '');
+SELECT pg_extension_config_dump('enn.file_chunk', '');
+SELECT pg_extension_config_dump('enn.version_file', '');
+SELECT pg_extension_config_dump('enn.run_entry', '');
+SELECT pg_extension_config_dump('enn.run_entry_id_seq', '');
 
 -- What a dump and a restore need. Weights can reveal their training rows, so others see the views.
 GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA enn TO pg_database_owner;
