@@ -17,8 +17,8 @@ use crate::engine::Runtime;
 use crate::model::Tokenizer;
 use crate::watch::{Progress, Stage, Watch};
 
-/// Validation rows scored at each check.
-const CHECKED_ROWS: usize = 400;
+/// Rows scored at each check, and measured for the plan.
+const SAMPLE_ROWS: usize = 400;
 
 /// Later weights have seen more outliers at a lower rate, and a few hundred rows are noisy. So a
 /// check fails only when its error is this many times the lowest so far, and then some.
@@ -43,13 +43,14 @@ pub(super) fn fit(
         };
         rows.par_iter().filter_map(|row| example(row).transpose()).collect()
     };
-    let plan = Plan::new(split.training.len(), options);
+    let sample = runtime.run(watch, |_| examples(&spread(&split.training)))?;
+    let tokens = sample.iter().map(|row| row.ids.len()).sum::<usize>() as f64;
+    let plan = Plan::new(split.training.len(), tokens / sample.len().max(1) as f64, options);
     let outlier_rows =
         if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
     let mut labeled = Deck::new(&split.training, options.seed);
     let mut outliers = Deck::new(outlier_rows, options.seed);
-    let spacing = split.validation.len().div_ceil(CHECKED_ROWS);
-    let checked: Vec<Row> = split.validation.iter().step_by(spacing).copied().collect();
+    let checked = spread(&split.validation);
 
     let mut keeper = Keeper { lowest: f64::INFINITY, failures: 0, weights: Vec::new() };
     let started = Instant::now();
@@ -75,6 +76,11 @@ pub(super) fn fit(
         runtime.run(watch, |_| keeper.restore(learner.student()))?;
     }
     Ok(())
+}
+
+/// At most `SAMPLE_ROWS` of `rows`, evenly spaced.
+fn spread(rows: &[Row]) -> Vec<Row> {
+    rows.iter().step_by(rows.len().div_ceil(SAMPLE_ROWS)).copied().collect()
 }
 
 /// Deals rows without end, shuffled anew for each pass.

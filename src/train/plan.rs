@@ -8,7 +8,7 @@ use crate::{Error, Result};
 const WARM_UP_SHARE: f64 = 0.06;
 /// Of the steps, spent on the labeled rows alone before the other terms join.
 const FIT_ONLY_SHARE: f64 = 0.3;
-const VALIDATION_CHECKS: usize = 7;
+const VALIDATION_CHECKS: usize = 5;
 
 pub(super) struct Plan {
     pub steps: usize,
@@ -17,10 +17,11 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(rows: usize, options: &Options) -> Self {
-        // A larger table gets more steps and fewer passes: 11 at 200 rows, 1 from 300,000.
+    /// `tokens` is the mean length of a row.
+    pub fn new(rows: usize, tokens: f64, options: &Options) -> Self {
+        // More text gets more steps and fewer passes: 3.5 for 7,000 sentences, and never under 1.
         let epochs =
-            options.epochs.unwrap_or((3.5 * (7000.0 / rows as f64).cbrt()).clamp(1.0, 15.0));
+            options.epochs.unwrap_or((1400.0 / (rows as f64 * tokens).sqrt()).clamp(1.0, 15.0));
         let steps = (epochs * rows as f64 / options.batch_size.min(rows) as f64).ceil() as usize;
         Self { steps, learning_rate: options.learning_rate, schedule: options.schedule }
     }

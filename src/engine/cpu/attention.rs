@@ -122,6 +122,6 @@ fn each(mut a: Lanes, b: &Lanes, merge: impl Fn(f32, f32) -> f32) -> Lanes {
 #[inline(always)]
 fn accumulate(sums: &mut [Lanes; TOGETHER], factors: [f32; TOGETHER], lanes: &Lanes) {
     for i in 0..TOGETHER {
-        sums[i] = each(sums[i], lanes, |sum, lane| sum + factors[i] * lane);
+        sums[i] = each(sums[i], lanes, |sum, lane| factors[i].mul_add(lane, sum));
     }
 }

@@ -8,7 +8,7 @@ pub const PANEL: usize = 16;
 pub const PANELS: usize = 4;
 
 /// One step along the inputs is `QUADS` groups of four.
-pub const QUADS: usize = 2;
+pub const QUADS: usize = 4;
 pub const STEP: usize = 4 * QUADS;
 
 pub type TokenStep = [[[u8; 4]; QUADS]; ROWS];
@@ -36,7 +36,7 @@ impl Kernel {
         [
             (Instructions::Portable, true),
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx2, is_x86_feature_detected!("avx2")),
+            (Instructions::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
             #[cfg(target_arch = "x86_64")]
             (
                 Instructions::Avx512Vnni,
@@ -119,7 +119,7 @@ mod x86 {
 
     use super::{PANELS, QUADS, ROWS, Tile, TokenStep, WeightStep};
 
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,fma")]
     pub fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
@@ -138,18 +138,18 @@ mod x86 {
         for (p, panel) in weights.chunks_exact(tokens.len()).enumerate() {
             let mut sums = [[_mm256_setzero_si256(); 2]; ROWS];
             for (tokens, weights) in tokens.iter().zip(panel) {
-                let weights: [[__m256i; 2]; QUADS] = cast(*weights);
-                for (sums, token) in sums.iter_mut().zip(tokens) {
-                    let mut narrow = [_mm256_setzero_si256(); 2];
-                    for (quad, halves) in token.iter().zip(weights) {
-                        let quad = _mm256_set1_epi32(i32::from_ne_bytes(*quad));
+                let mut narrow = [[_mm256_setzero_si256(); 2]; ROWS];
+                for q in 0..QUADS {
+                    let halves: [__m256i; 2] = cast(weights[q]);
+                    for (narrow, token) in narrow.iter_mut().zip(tokens) {
+                        let quad = _mm256_set1_epi32(i32::from_ne_bytes(token[q]));
                         for (narrow, half) in narrow.iter_mut().zip(halves) {
                             *narrow = _mm256_add_epi16(*narrow, _mm256_maddubs_epi16(quad, half));
                         }
                     }
-                    for (sum, narrow) in sums.iter_mut().zip(narrow) {
-                        *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(narrow, ones));
-                    }
+                }
+                for (sum, &narrow) in sums.as_flattened_mut().iter_mut().zip(narrow.as_flattened()) {
+                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(narrow, ones));
                 }
             }
             tile.iter_mut().zip(sums).for_each(|(row, sums)| row[p] = cast(sums));

@@ -47,7 +47,7 @@ fn quantise(x: &[f32], bytes: &mut [u8]) -> (f32, i32) {
     let per_level = 1.0 / level;
     let zero = (-low * per_level).ceil();
     for (byte, x) in bytes.iter_mut().zip(x) {
-        *byte = (x * per_level + (zero + ROUNDER)).to_bits() as u8;
+        *byte = x.mul_add(per_level, zero + ROUNDER).to_bits() as u8;
     }
     (level, zero as i32)
 }
@@ -115,7 +115,7 @@ impl<'a> PackedLinear<'a> {
                             let y = &mut y[row * outputs..][..outputs][block * BLOCK..];
                             for (j, y) in y.iter_mut().take(BLOCK).enumerate() {
                                 let exact = products[j] - zero * sums[j];
-                                *y = finish(exact as f32 * (level * scales[j]) + bias[j]);
+                                *y = finish((exact as f32).mul_add(level * scales[j], bias[j]));
                             }
                         }
                     }

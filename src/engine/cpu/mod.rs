@@ -1,6 +1,6 @@
 //! The int8 forward pass of the BERT family.
 //!
-//! Integer sums are exact, and every float sum has one fixed order and no fused multiply-add. A
+//! Integer sums are exact, and every float sum has one fixed order. A
 //! token's result therefore depends on neither its batch, nor the threads, nor the kernel.
 
 mod attention;

@@ -106,7 +106,7 @@ pub fn scale_and_shift(x: &mut [f32], scale: &[f32], shift: &[f32]) {
 fn polynomial<const N: usize>(x: f32, highest_first: [f32; N]) -> f32 {
     let mut value = highest_first[0];
     for coefficient in &highest_first[1..] {
-        value = value * x + coefficient;
+        value = value.mul_add(x, *coefficient);
     }
     value
 }
@@ -117,8 +117,9 @@ fn polynomial<const N: usize>(x: f32, highest_first: [f32; N]) -> f32 {
 pub fn exp(x: f32) -> f32 {
     let power = larger(x, -40.0) * std::f32::consts::LOG2_E;
     let rounded = power + ROUNDER;
-    let rest = (power - (rounded - ROUNDER)) * std::f32::consts::LN_2;
-    let series = polynomial(rest, [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]);
+    // A minimax fit of 2ˣ from -1/2 to 1/2.
+    const FIT: [f32; 5] = [9.570_102e-3, 5.591_786e-2, 0.240_247_44, 0.693_121_8, 0.999_999_3];
+    let series = polynomial(power - (rounded - ROUNDER), FIT);
     f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23))
 }
 
@@ -136,7 +137,7 @@ fn normal_cdf(x: f32) -> f32 {
         0.398_172_2,
     ];
     let x = smaller(larger(x, -4.0), 4.0);
-    0.5 + x * polynomial(x * x, FIT)
+    x.mul_add(polynomial(x * x, FIT), 0.5)
 }
 
 #[inline(always)]
