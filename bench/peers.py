@@ -1,0 +1,97 @@
+"""The same encoder in ONNX Runtime and PyTorch, as a Python job would run it."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from common import THREADS
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+from transformers import AutoModel
+
+BACKBONE = Path(os.environ["ENN_BACKBONE"])
+MAX_TOKENS = 128
+
+Ids = NDArray[np.int64]
+Encoder = Callable[[Ids, Ids], object]
+
+torch.set_num_threads(THREADS)
+TOKENIZER = Tokenizer.from_file(str(BACKBONE / "tokenizer.json"))
+TOKENIZER.enable_truncation(MAX_TOKENS)
+TOKENIZER.enable_padding()
+
+
+def onnx(file: str) -> Encoder:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
+    session = onnxruntime.InferenceSession(path, options)
+    return lambda ids, mask: session.run(
+        None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+    )
+
+
+def pytorch(dtype: torch.dtype) -> Encoder:
+    model = AutoModel.from_pretrained(BACKBONE, dtype=dtype).eval().requires_grad_(False)
+    return lambda ids, mask: model(torch.from_numpy(ids), torch.from_numpy(mask))
+
+
+def rows_a_second(encoder: Encoder, texts: Sequence[str], batch: int, most_seconds: float) -> float:
+    """Tokenizing included. Batches are of similar lengths, which spares the peer most padding."""
+    ordered = sorted(texts, key=len)
+    batches = [ordered[i : i + batch] for i in range(0, len(ordered), batch)]
+    # Shuffled, so that a peer that runs out of time has still seen a fair sample.
+    order = np.random.default_rng(0).permutation(len(batches))
+    done, started = 0, time.perf_counter()
+    for chosen in (batches[i] for i in order):
+        encoded = TOKENIZER.encode_batch(chosen)
+        encoder(np.array([e.ids for e in encoded]), np.array([e.attention_mask for e in encoded]))
+        done += len(chosen)
+        if time.perf_counter() - started > most_seconds:
+            break
+    return done / (time.perf_counter() - started)
+
+
+class Adapted(torch.nn.Module):
+    """A frozen linear map with a rank-16 adapter."""
+
+    def __init__(self, frozen: torch.nn.Linear) -> None:
+        super().__init__()
+        self.frozen = frozen
+        self.down = torch.nn.Linear(frozen.in_features, 16, bias=False)
+        self.up = torch.nn.Linear(16, frozen.out_features, bias=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        result: torch.Tensor = self.frozen(x) + 2 * self.up(self.down(x))
+        return result
+
+
+def training_step(tuning: str, rows: int, tokens: int) -> Callable[[], None]:
+    """Forward, backward, clipping and Adam, in f32."""
+    model = AutoModel.from_pretrained(BACKBONE, attention_probs_dropout_prob=0.0).train()
+    if tuning == "adapter":
+        model.requires_grad_(False)
+        for parent in list(model.encoder.modules()):
+            for name, child in list(parent.named_children()):
+                if isinstance(child, torch.nn.Linear):
+                    setattr(parent, name, Adapted(child))
+    head = torch.nn.Linear(model.config.hidden_size, 2)
+    everything = itertools.chain(model.parameters(), head.parameters())
+    trained = [parameter for parameter in everything if parameter.requires_grad]
+    adam = torch.optim.Adam(trained, lr=1e-5, fused=True)
+    ids, labels = torch.randint(1000, 20000, (rows, tokens)), torch.randint(2, (rows,))
+
+    def step() -> None:
+        adam.zero_grad()
+        logits = head(model(ids).last_hidden_state.mean(1))
+        torch.autograd.backward(torch.nn.functional.cross_entropy(logits, labels))
+        torch.nn.utils.clip_grad_norm_(trained, 1.0)
+        adam.step()
+
+    return step
