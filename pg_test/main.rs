@@ -5,3 +5,5 @@
 mod harness;
 
 mod opinion;
+mod prevalence;
+mod prevalence_calibration;

@@ -20,6 +20,8 @@ mod tables;
 mod backfill;
 mod training;
 
+mod prevalence;
+
 pgrx::pg_module_magic!();
 
 #[pgrx::pg_guard]

@@ -108,6 +108,8 @@ impl Column {
 /// A table of labeled texts, whose columns have been checked.
 pub struct Labeled {
     pub name: String,
+    /// Whether each row's `text` is that of a stored opinion.
+    pub is_scored: bool,
     query: String,
 }
 
@@ -115,6 +117,26 @@ impl Labeled {
     pub fn open(table: Oid, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
         let table = Relation::open(table)?;
         let text = table.text_column(text)?.body();
+        Self::reading(table, &text, label, group)
+    }
+
+    /// As `open`, but the column `text` may hold opinions instead.
+    pub fn open_maybe_scored(
+        oid: Oid,
+        text: &str,
+        label: &str,
+        group: Option<&str>,
+    ) -> Result<Self> {
+        let table = Relation::open(oid)?;
+        match table.opinion_column(text).map(Column::as_text) {
+            Ok(opinion) => {
+                Ok(Self { is_scored: true, ..Self::reading(table, &opinion, label, group)? })
+            }
+            Err(_) => Self::open(oid, text, label, group),
+        }
+    }
+
+    fn reading(table: Relation, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
         let label =
             table.column_of(label, &["text", "discrete"], "text, enum, boolean or integer")?;
         let group = match group {
@@ -123,15 +145,19 @@ impl Labeled {
         };
         let query =
             format!("SELECT {text}, {}, {group} FROM {} AS t", label.as_text(), table.sql_name);
-        Ok(Self { name: table.sql_name, query })
+        Ok(Self { name: table.sql_name, is_scored: false, query })
     }
 
     /// Skips the rows whose text or label is NULL, and says how many.
     pub fn read(&self, consume: impl FnMut(Vec<LabeledRow>) -> Result<()>) -> Result<()> {
         let read = |row: &spi::Row| {
-            let (fields, group) =
-                (row.optional::<Body>(0)?.zip(row.optional(1)?), row.optional(2)?);
-            Ok(fields.map(|(text, label)| LabeledRow { text: text.0, label, group }))
+            let text = if self.is_scored {
+                row.optional(0)?
+            } else {
+                row.optional::<Body>(0)?.map(|body| body.0)
+            };
+            let (fields, group) = (text.zip(row.optional(1)?), row.optional(2)?);
+            Ok(fields.map(|(text, label)| LabeledRow { text, label, group }))
         };
         read_complete_rows(&self.name, &self.query, "text or label", read, consume)
     }

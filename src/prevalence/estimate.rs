@@ -132,6 +132,19 @@ impl Sketch {
         Ok(self.posteriors(method, watch)?.swap_remove(class))
     }
 
+    /// The probability that `label` has a greater share here than in `other`. By default it is
+    /// this sketch's positive label.
+    pub fn probability_greater(
+        &self,
+        other: &Self,
+        label: Option<&str>,
+        watch: &dyn Watch,
+    ) -> Result<f64> {
+        let label = Some(self.labels()[self.class_of(label)?].as_str());
+        let own = self.posterior(label, Method::Auto, watch)?;
+        Ok(own.probability_greater(&other.posterior(label, Method::Auto, watch)?))
+    }
+
     fn summary(&self, class: usize, posterior: &Posterior, level: Level) -> Estimate {
         let (lower, upper) = posterior.interval(level);
         let (label, share) = (self.labels()[class].clone(), posterior.estimate());

@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::winner;
 use crate::{Error, Result};
 
-/// The square root of a likelihood is rounded to this many bits, less the lattice's coarseness.
+/// A root of a likelihood is rounded to this many bits, less the lattice's coarseness.
 const FINEST_BITS: u8 = 6;
+
+/// That root. In simulations it leaves less bias for the same number of cells than 0.5 or 1.
+const POWER: f64 = 0.7;
 
 /// Likelihoods are summed in units of 1/`UNIT`.
 const UNIT: f64 = (1u32 << 20) as f64;
@@ -74,7 +77,8 @@ impl Lattice {
     pub fn add(&mut self, likelihoods: &[f64]) {
         let kept = (0..).zip(likelihoods).filter(|(_, likelihood)| **likelihood >= NEGLIGIBLE);
         let steps = 1 << FINEST_BITS;
-        let root = |likelihood: &f64| ((likelihood.sqrt() * f64::from(steps)) as u8).min(steps - 1);
+        let root =
+            |likelihood: &f64| ((likelihood.powf(POWER) * f64::from(steps)) as u8).min(steps - 1);
         let roots = kept.clone().map(|(class, likelihood)| (class, root(likelihood))).collect();
         let units = |value: f64| (value * UNIT + 0.5) as u64;
         let sums = kept.map(|(class, &own)| (class, units(own), units(own * own)));
@@ -164,7 +168,7 @@ impl Lattice {
 
 /// The most sums that a lattice holds.
 fn budget(classes: usize) -> usize {
-    (8 * classes * classes).clamp(1 << 15, 1 << 20)
+    (400 * classes * classes).min(1 << 20)
 }
 
 impl Point {

@@ -7,7 +7,6 @@ use super::table::Table;
 /// The steps from 0 to 1 at which `density` is given.
 const DENSITY_STEPS: usize = 1000;
 const SPARKLINE_WIDTH: usize = 40;
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(Clone, Debug)]
 pub struct Posterior {
@@ -82,13 +81,14 @@ impl Posterior {
         })
     }
 
-    /// The density as a row of bars, from a share of 0 on the left to 1 on the right.
-    pub fn sparkline(&self) -> String {
+    /// The density as a row of bars, from a share of 0 on the left to 1 on the right. `bars`
+    /// go from the lowest to the tallest.
+    pub fn sparkline(&self, bars: &[char; 8]) -> String {
         let edge = |i: usize| i as f64 / SPARKLINE_WIDTH as f64;
         let masses: Vec<f64> =
             (0..SPARKLINE_WIDTH).map(|i| self.drawn_mass(edge(i), edge(i + 1))).collect();
         let tallest = masses.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-        let bar = |mass: &f64| BARS[(mass / tallest * (BARS.len() - 1) as f64).round() as usize];
+        let bar = |mass: &f64| bars[(mass / tallest * (bars.len() - 1) as f64).round() as usize];
         masses.iter().map(bar).collect()
     }
 

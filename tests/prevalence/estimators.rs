@@ -104,9 +104,10 @@ fn the_chance_of_being_greater_matches_its_closed_form() {
 
 #[test]
 fn the_sparkline_peaks_at_the_estimate() {
-    let bars: Vec<char> = certain(260, 740).sparkline().chars().collect();
+    let bars: Vec<char> =
+        certain(260, 740).sparkline(&['0', '1', '2', '3', '4', '5', '6', '7']).chars().collect();
     assert_eq!(bars.len(), 40);
-    assert_eq!((bars[0], bars[10], bars[39]), ('▁', '█', '▁'));
+    assert_eq!((bars[0], bars[10], bars[39]), ('0', '7', '0'));
 }
 
 #[test]
@@ -144,9 +145,13 @@ fn a_group_of_only_strange_rows_has_no_estimate() {
 #[test]
 fn many_class_intervals_cover_the_population_at_their_nominal_rate() {
     let mut rng = seeded(2);
-    for (classes, separation, n, groups) in
-        [(5, 2.0, 30, 300), (5, 1.2, 500, 200), (20, 3.0, 300, 60), (6, 2.0, 10_000, 40)]
-    {
+    for (classes, separation, n, groups) in [
+        (5, 2.0, 30, 300),
+        (5, 1.2, 500, 200),
+        (20, 3.0, 300, 60),
+        (6, 2.0, 10_000, 40),
+        (10, 2.0, 10_000, 20),
+    ] {
         let classifier = Classifier::balanced(classes, separation);
         let mut record = Record::default();
         for _ in 0..groups {

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod aggregate;
 pub mod array;
 pub mod call;
 pub mod local;

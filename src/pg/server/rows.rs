@@ -28,6 +28,7 @@ columns_of!(A 0, B 1, C 2);
 columns_of!(A 0, B 1, C 2, D 3);
 columns_of!(A 0, B 1, C 2, D 3, E 4);
 columns_of!(A 0, B 1, C 2, D 3, E 4, F 5);
+columns_of!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
 
 /// # Safety
 /// `shape` is a live tuple descriptor.

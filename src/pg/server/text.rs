@@ -36,6 +36,12 @@ pub fn require_storable(text: &str) {
     convert(text.as_bytes(), pg_sys::pg_any_to_server, |_| ());
 }
 
+/// Whether any character can be stored.
+pub fn is_unicode() -> bool {
+    // SAFETY: reads a setting of the database.
+    unsafe { pg_sys::GetDatabaseEncoding() == UTF8 }
+}
+
 /// A C string in the current memory context.
 pub fn to_cstring(text: &str) -> *mut c_char {
     // SAFETY: `pnstrdup` reads no more than the length given.
