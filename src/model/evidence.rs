@@ -40,8 +40,14 @@ impl Signals {
         self.logits.iter().map(floored)
     }
 
+    /// Between two classes, a text that supports both has a smaller total than a clear one, though
+    /// it is no stranger; the mean of the logs does not hold that against it. Among many classes,
+    /// most of that mean is about classes that do not matter, so the total takes over.
     fn lack_of_evidence(&self, activation: Activation) -> f64 {
-        -self.evidence(activation).sum::<f64>().ln()
+        let evidence = self.evidence(activation);
+        let weight = 1.0 / (self.logits.len() - 1) as f64;
+        let (mean, total) = (evidence.clone().map(f64::ln).mean(), evidence.sum::<f64>().ln());
+        -(weight * mean + (1.0 - weight) * total)
     }
 
     /// Fading scales all the evidence by one factor, so the winner and the odds are unchanged.
