@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use memmap2::Mmap;
 
+use super::cpu::Kernel;
 use super::sections::{LINE, Writer};
 use crate::opinion::Fingerprint;
 use crate::watch::Watch;
@@ -148,6 +149,8 @@ fn header(fingerprint: Fingerprint, sections: &[u8]) -> Vec<u8> {
     let mut header =
         [*MAGIC, fingerprint.0, (sections.len() as u64).to_ne_bytes(), checksum.to_ne_bytes()]
             .concat();
+    // A data directory may move to a processor that needs other packing.
+    header.extend(Kernel::best().name().as_bytes());
     header.resize(LINE, 0);
     header
 }

@@ -62,8 +62,10 @@ impl Scorer {
             Precision::Int8 => {
                 let pack = || {
                     let (mut sections, encoder) = load()?;
-                    runtime
-                        .run(watch, |stop| PackedEncoder::write(&encoder, &mut sections, stop))?;
+                    let sample = sample(&read_tokenizer(sections.bytes(), &manifest)?.1)?;
+                    runtime.run(watch, |stop| {
+                        PackedEncoder::write(&encoder, &sample, &mut sections, stop)
+                    })?;
                     Ok(sections)
                 };
                 let packed = match cache {
@@ -73,9 +75,7 @@ impl Scorer {
                 (packed, Backend::Int8(Mutex::default()))
             }
         };
-        let mut reader = Reader(packed.sections());
-        let config = Config::parse(reader.take())?;
-        let tokenizer = Tokenizer::new(reader.take(), &config, manifest.max_tokens)?;
+        let (config, tokenizer) = read_tokenizer(packed.sections(), &manifest)?;
         Ok(Self {
             origin,
             model: Arc::new(Loaded { manifest, config, tokenizer, packed, backend }),
@@ -197,6 +197,24 @@ impl Loaded {
             }
         }
     }
+}
+
+fn read_tokenizer(sections: &[u8], manifest: &Manifest) -> Result<(Config, Tokenizer)> {
+    let mut reader = Reader(sections);
+    let config = Config::parse(reader.take())?;
+    Ok((config, Tokenizer::new(reader.take(), &config, manifest.max_tokens)?))
+}
+
+/// Ordinary text, for packing. Which inputs are large hardly depends on what it says.
+fn sample(tokenizer: &Tokenizer) -> Result<Batch> {
+    const TEXTS: [&str; 5] = [
+        "We waited forty minutes for a table, and when the food came it was cold. Never again!",
+        "What a lovely surprise: friendly people, a fair price, and everything works as promised.",
+        "How many rivers cross the border, and which of them is the longest?",
+        "The committee said on Tuesday that exports fell by 4.2% in the third quarter of 2019.",
+        "please reset my password, i can't log in since the last update",
+    ];
+    TEXTS.iter().filter_map(|text| tokenizer.encode(text).transpose()).collect()
 }
 
 /// The sections that every backend needs, and the encoder on the runtime's device.

@@ -100,18 +100,21 @@ impl Embeddings {
 }
 
 impl Layer {
+    /// The layer's output, and the input of each linear map.
     pub fn forward(
         &self,
         x: &Tensor,
         padding: &Padding,
         config: &Config,
         mut dropout: impl FnMut(Tensor) -> Result<Tensor>,
-    ) -> Result<Tensor> {
+    ) -> Result<(Tensor, [Tensor; 4])> {
         let [qkv, output, up, down] = &self.linears;
-        let attended = output.linear(&padding.attend(&qkv.linear(x)?, config)?)?;
-        let x = self.norms[0].normalise(&(dropout(attended)? + x)?, config.epsilon)?;
-        let fed = down.linear(&up.linear(&x)?.gelu_erf()?)?;
-        self.norms[1].normalise(&(dropout(fed)? + x)?, config.epsilon)
+        let context = padding.attend(&qkv.linear(x)?, config)?;
+        let middle = (dropout(output.linear(&context)?)? + x)?;
+        let middle = self.norms[0].normalise(&middle, config.epsilon)?;
+        let wide = up.linear(&middle)?.gelu_erf()?;
+        let end = (dropout(down.linear(&wide)?)? + &middle)?;
+        Ok((self.norms[1].normalise(&end, config.epsilon)?, [x.clone(), context, middle, wide]))
     }
 }
 
@@ -146,7 +149,7 @@ impl Encoder {
         let mut total = x.clone();
         for layer in &self.layers {
             check()?;
-            x = layer.forward(&x, &padding, &self.config, Ok)?;
+            x = layer.forward(&x, &padding, &self.config, Ok)?.0;
             total = (total + &x)?;
         }
         let summaries = (batch.means(&total)? / (self.layers.len() + 1) as f64)?.to_vec2()?;

@@ -154,7 +154,7 @@ impl Student {
             for i in 0..config.layers {
                 stop.check()?;
                 let drop = |x| dropout(LAYER_DROPOUT).apply_to_tensor(x);
-                x = self.layer(i)?.forward(&x, &padding, config, drop)?;
+                x = self.layer(i)?.forward(&x, &padding, config, drop)?.0;
             }
         }
         let features =

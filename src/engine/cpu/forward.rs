@@ -112,13 +112,13 @@ impl Pass<'_> {
         next_qkv: &mut [f32],
         scratch: &mut Scratch,
     ) {
-        let PackedEncoder { layers, config, .. } = self.encoder;
+        let PackedEncoder { layers, .. } = self.encoder;
         match stage.checked_sub(1) {
             None => self.embed(tokens, x, scratch),
             Some(layer) => self.layer(&layers[layer], tokens, x, scratch),
         }
         if let Some(next) = layers.get(stage) {
-            let x = scratch.quantised.load(self.kernel, x, config.hidden);
+            let x = scratch.quantised.load(self.kernel, x, &next.linears[0]);
             next.linears[0].apply(self.kernel, x, next_qkv, identity);
         }
     }
@@ -165,11 +165,11 @@ impl Pass<'_> {
             done += queries.len();
             attention.attend(kernel, config, qkv, queries, context);
         }
-        output.apply(kernel, quantised.load(kernel, narrow, hidden), narrow, identity);
+        output.apply(kernel, quantised.load(kernel, narrow, output), narrow, identity);
         self.add_and_normalise(x, narrow, &layer.norms[0]);
 
-        up.apply(kernel, quantised.load(kernel, x, hidden), wide, rows::gelu);
-        down.apply(kernel, quantised.load(kernel, wide, intermediate), narrow, identity);
+        up.apply(kernel, quantised.load(kernel, x, up), wide, rows::gelu);
+        down.apply(kernel, quantised.load(kernel, wide, down), narrow, identity);
         self.add_and_normalise(x, narrow, &layer.norms[1]);
     }
 

@@ -12,8 +12,22 @@ pub const QUADS: usize = 4;
 pub const STEP: usize = 4 * QUADS;
 
 pub type TokenStep = [[[u8; 4]; QUADS]; ROWS];
-pub type WeightStep = [[[i8; 4]; PANEL]; QUADS];
 pub type Tile = [[[i32; PANEL]; PANELS]; ROWS];
+
+/// One step of one panel. A weight is its level times its gain.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct WeightStep {
+    pub levels: [[[i8; 4]; PANEL]; QUADS],
+    /// For each output: of the first two inputs of every quad, and of the last two. All 1 unless
+    /// the kernel has narrow sums.
+    pub gains: [[i16; 2]; PANEL],
+}
+
+// SAFETY: integers only, so zero is a value.
+unsafe impl bytemuck::Zeroable for WeightStep {}
+// SAFETY: integers only, and both fields are whole cache lines, so there is no padding.
+unsafe impl bytemuck::Pod for WeightStep {}
 
 /// Instructions that this processor has: there is no other way to get one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +50,10 @@ impl Kernel {
         [
             (Instructions::Portable, true),
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (
+                Instructions::Avx2,
+                is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            ),
             #[cfg(target_arch = "x86_64")]
             (
                 Instructions::Avx512Vnni,
@@ -63,6 +80,16 @@ impl Kernel {
         }
     }
 
+    /// AVX2 multiplies bytes into 16-bit sums. Weights packed for it keep a whole step within
+    /// those, and widening then multiplies by the gains at no extra cost.
+    pub fn has_narrow_sums(self) -> bool {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx2 => true,
+            _ => false,
+        }
+    }
+
     /// Compiles `work` once for each set of instructions. It, and whatever it calls that should be
     /// vectorised, must be `#[inline(always)]`.
     #[inline(always)]
@@ -79,6 +106,7 @@ impl Kernel {
     }
 
     /// `weights` is `PANELS` panels, one after another, each as many steps long as `tokens`.
+    /// They were packed for this kernel, or for any if this is the portable one.
     #[inline(always)]
     pub fn multiply(self, tokens: &[TokenStep], weights: &[WeightStep], tile: &mut Tile) {
         match self.0 {
@@ -97,12 +125,14 @@ fn multiply_portable(tokens: &[TokenStep], weights: &[WeightStep], tile: &mut Ti
     for (p, panel) in weights.chunks_exact(tokens.len()).enumerate() {
         let mut sums = [[0; PANEL]; ROWS];
         for (tokens, weights) in tokens.iter().zip(panel) {
-            for (sums, token) in sums.iter_mut().zip(tokens) {
-                for (quad, columns) in token.iter().zip(weights) {
-                    for (sum, column) in sums.iter_mut().zip(columns) {
-                        let product = |(&a, &w)| i32::from(a) * i32::from(w);
-                        *sum += quad.iter().zip(column).map(product).sum::<i32>();
-                    }
+            for (output, gains) in weights.gains.iter().enumerate() {
+                let column: [i16; STEP] = std::array::from_fn(|input| {
+                    i16::from(weights.levels[input / 4][output][input % 4]) * gains[input % 4 / 2]
+                });
+                for (sums, token) in sums.iter_mut().zip(tokens) {
+                    let product = |(&a, w)| i32::from(a) * i32::from(w);
+                    sums[output] +=
+                        token.as_flattened().iter().zip(column).map(product).sum::<i32>();
                 }
             }
         }
@@ -129,18 +159,15 @@ mod x86 {
         work()
     }
 
-    /// AVX2 multiplies bytes into 16-bit sums. Packing scales the weights so that a whole step
-    /// fits there, which saves widening after every multiplication.
     #[target_feature(enable = "avx2")]
     #[inline(never)]
     pub fn multiply_avx2(tokens: &[TokenStep], weights: &[WeightStep], tile: &mut Tile) {
-        let ones = _mm256_set1_epi16(1);
         for (p, panel) in weights.chunks_exact(tokens.len()).enumerate() {
             let mut sums = [[_mm256_setzero_si256(); 2]; ROWS];
             for (tokens, weights) in tokens.iter().zip(panel) {
                 let mut narrow = [[_mm256_setzero_si256(); 2]; ROWS];
                 for q in 0..QUADS {
-                    let halves: [__m256i; 2] = cast(weights[q]);
+                    let halves: [__m256i; 2] = cast(weights.levels[q]);
                     for (narrow, token) in narrow.iter_mut().zip(tokens) {
                         let quad = _mm256_set1_epi32(i32::from_ne_bytes(token[q]));
                         for (narrow, half) in narrow.iter_mut().zip(halves) {
@@ -148,8 +175,12 @@ mod x86 {
                         }
                     }
                 }
-                for (sum, &narrow) in sums.as_flattened_mut().iter_mut().zip(narrow.as_flattened()) {
-                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(narrow, ones));
+                let gains: [__m256i; 2] = cast(weights.gains);
+                for (sums, narrow) in sums.iter_mut().zip(narrow) {
+                    for half in 0..2 {
+                        let wide = _mm256_madd_epi16(narrow[half], gains[half]);
+                        sums[half] = _mm256_add_epi32(sums[half], wide);
+                    }
                 }
             }
             tile.iter_mut().zip(sums).for_each(|(row, sums)| row[p] = cast(sums));
@@ -170,7 +201,7 @@ mod x86 {
                     for (sum, panel) in sums.iter_mut().zip(panels) {
                         // SAFETY: both types are 64 bytes of plain data.
                         let columns =
-                            unsafe { transmute::<[[i8; 4]; 16], __m512i>(panel[step][q]) };
+                            unsafe { transmute::<[[i8; 4]; 16], __m512i>(panel[step].levels[q]) };
                         *sum = _mm512_dpbusd_epi32(*sum, quad, columns);
                     }
                 }

@@ -1,10 +1,11 @@
-//! Linear maps in int8: weights scaled per output, activations per token.
+//! Applying a linear map in int8, with activations scaled per token.
 
-use super::kernel::{Kernel, PANEL, PANELS, QUADS, ROWS, STEP, Tile, TokenStep, WeightStep};
+use super::kernel::{Kernel, PANEL, PANELS, ROWS, STEP, Tile, TokenStep, WeightStep};
 use super::rows::{self, ROUNDER};
-use crate::engine::sections::{Reader, Writer};
+use super::sized;
+use crate::engine::sections::Reader;
 
-const BLOCK: usize = PANEL * PANELS;
+pub(super) const BLOCK: usize = PANEL * PANELS;
 
 /// Rows of activations as bytes, in the order in which the kernels read them.
 #[derive(Default)]
@@ -12,11 +13,15 @@ pub struct Quantised {
     steps: Vec<TokenStep>,
     /// For each token: the size of one level, and the level that stands for zero.
     levels: Vec<(f32, i32)>,
+    balanced: Vec<f32>,
     row: Vec<u8>,
 }
 
 impl Quantised {
-    pub fn load(&mut self, kernel: Kernel, x: &[f32], width: usize) -> &Self {
+    /// Readies the rows of `x` for `linear`.
+    pub fn load(&mut self, kernel: Kernel, x: &[f32], linear: &PackedLinear) -> &Self {
+        let width = linear.balance.len();
+        let balanced = sized(&mut self.balanced, width);
         let steps = width.div_ceil(STEP);
         // Stale bytes past a row's end meet zero weights, and rows past the last are not written out.
         let needed = (x.len() / width).div_ceil(ROWS) * steps;
@@ -27,7 +32,10 @@ impl Quantised {
             #[inline(always)]
             || {
                 for (token, x) in x.chunks_exact(width).enumerate() {
-                    self.levels.push(quantise(x, &mut self.row));
+                    for ((balanced, x), factor) in balanced.iter_mut().zip(x).zip(linear.balance) {
+                        *balanced = x * factor;
+                    }
+                    self.levels.push(quantise(balanced, &mut self.row));
                     let tile = &mut self.steps[token / ROWS * steps..][..steps];
                     for (step, bytes) in tile.iter_mut().zip(self.row.as_chunks::<STEP>().0) {
                         step[token % ROWS] = bytemuck::cast(*bytes);
@@ -55,6 +63,8 @@ fn quantise(x: &[f32], bytes: &mut [u8]) -> (f32, i32) {
 /// A view of packed weights. Outputs are padded to whole blocks, and inputs to whole steps.
 #[derive(Clone, Copy)]
 pub struct PackedLinear<'a> {
+    /// Multiplies each input, and has divided its weights.
+    balance: &'a [f32],
     weights: &'a [WeightStep],
     scales: &'a [[f32; BLOCK]],
     /// Of each output's weights, which takes the activations' zero level back out.
@@ -63,31 +73,10 @@ pub struct PackedLinear<'a> {
 }
 
 impl<'a> PackedLinear<'a> {
-    /// `weight` has one row for each element of `bias`.
-    pub(crate) fn write(weight: &[f32], bias: &[f32], writer: &mut Writer) {
-        let inputs = weight.len() / bias.len();
-        let (steps, outputs) = (inputs.div_ceil(STEP), bias.len().next_multiple_of(BLOCK));
-        let mut weights = vec![WeightStep::default(); outputs / PANEL * steps];
-        let (mut scales, mut sums) = (vec![0f32; outputs], vec![0i32; outputs]);
-        for (output, row) in weight.chunks_exact(inputs).enumerate() {
-            scales[output] = weight_scale(row);
-            for (input, value) in row.iter().enumerate() {
-                let level = (value / scales[output] + ROUNDER).to_bits() as i8;
-                let step = &mut weights[output / PANEL * steps + input / STEP];
-                step[input % STEP / 4][output % PANEL][input % 4] = level;
-                sums[output] += i32::from(level);
-            }
-        }
-        let mut bias = bias.to_vec();
-        bias.resize(outputs, 0.0);
-        writer.push(&weights);
-        writer.push(&scales);
-        writer.push(&sums);
-        writer.push(&bias);
-    }
-
+    /// What `write` wrote.
     pub(crate) fn read(reader: &mut Reader<'a>) -> Self {
         Self {
+            balance: reader.take(),
             weights: reader.take(),
             scales: reader.take().as_chunks().0,
             sums: reader.take().as_chunks().0,
@@ -123,19 +112,4 @@ impl<'a> PackedLinear<'a> {
             },
         );
     }
-}
-
-/// The smallest scale at which no step can overflow a 16-bit sum. Such a sum takes the first or
-/// the last two inputs of each quad; with activations up to 255, its weights of one sign may add
-/// up to 128, of which rounding may take half a level each.
-fn weight_scale(row: &[f32]) -> f32 {
-    let mut widest = 1e-30f32;
-    for step in row.chunks(STEP) {
-        let mut totals = [[0f32; 2]; 2];
-        for (input, weight) in step.iter().enumerate() {
-            totals[input % 4 / 2][usize::from(*weight < 0.0)] += weight.abs();
-        }
-        widest = totals.as_flattened().iter().fold(widest, |a, &b| a.max(b));
-    }
-    widest / (128 - QUADS) as f32
 }

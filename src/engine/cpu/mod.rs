@@ -1,13 +1,14 @@
 //! The int8 forward pass of the BERT family.
 //!
 //! Integer sums are exact, and every float sum has one fixed order. A
-//! token's result therefore depends on neither its batch, nor the threads, nor the kernel.
+//! token's result therefore depends on neither its batch nor the threads.
 
 mod attention;
 mod forward;
 mod kernel;
 mod linear;
 mod packed;
+mod packing;
 pub mod rows;
 
 pub use forward::Workspace;
@@ -23,3 +24,6 @@ pub(crate) fn sized(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
     }
     &mut buffer[..length]
 }
+
+#[cfg(test)]
+mod tests;

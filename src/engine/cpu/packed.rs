@@ -3,12 +3,12 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::PackedLinear;
+use super::{Kernel, PackedLinear};
 use crate::Result;
 use crate::engine::Stop;
 use crate::engine::readout::AffineView;
 use crate::engine::sections::{Reader, Writer, values};
-use crate::model::{Config, Encoder};
+use crate::model::{Batch, Config, Encoder, Padding};
 
 pub struct PackedEncoder<'a> {
     pub(super) config: Config,
@@ -26,17 +26,35 @@ pub(super) struct PackedLayer<'a> {
 }
 
 impl<'a> PackedEncoder<'a> {
-    pub(crate) fn write(encoder: &Encoder, writer: &mut Writer, stop: &Stop) -> Result<()> {
+    /// `sample` shows how large each linear map's inputs are.
+    pub(crate) fn write(
+        encoder: &Encoder,
+        sample: &Batch,
+        writer: &mut Writer,
+        stop: &Stop,
+    ) -> Result<()> {
         let Encoder { config, embeddings, .. } = encoder;
         let mut words = vec![f16::ZERO; embeddings.words.elem_count()];
         words.convert_from_f32_slice(&values(&embeddings.words)?);
         writer.push(&words);
         writer.push_tensor(&embeddings.offsets(0..config.max_tokens(), config)?)?;
         AffineView::write(&embeddings.norm, writer)?;
+
+        let padding = Padding::new(sample, embeddings.words.device())?;
+        let mut x = embeddings.place(&embeddings.look_up(sample)?, sample, config)?;
         for layer in &encoder.layers {
             stop.check()?;
-            for linear in &layer.linears {
-                PackedLinear::write(&values(&linear.weight)?, &values(&linear.bias)?, writer);
+            let inputs;
+            (x, inputs) = layer.forward(&x, &padding, config, Ok)?;
+            for (linear, input) in layer.linears.iter().zip(inputs) {
+                let sizes = values(&input.sqr()?.mean(0)?.sqrt()?)?;
+                PackedLinear::write(
+                    Kernel::best(),
+                    &values(&linear.weight)?,
+                    &values(&linear.bias)?,
+                    &sizes,
+                    writer,
+                );
             }
             layer.norms.iter().try_for_each(|norm| AffineView::write(norm, writer))?;
         }

@@ -25,10 +25,20 @@ impl<'a> Weights<'a> {
         if precision == Precision::F32 {
             return AffineView::write(linear, writer);
         }
-        PackedLinear::write(&values(&linear.weight)?, &values(&linear.bias)?, writer);
+        let (outputs, inputs) = linear.weight.dims2()?;
+        let (weight, transposed) = (values(&linear.weight)?, values(&linear.weight.t()?)?);
         PackedLinear::write(
-            &values(&linear.weight.t()?)?,
-            &vec![0.0; linear.weight.dim(1)?],
+            Kernel::best(),
+            &weight,
+            &values(&linear.bias)?,
+            &vec![1.0; inputs],
+            writer,
+        );
+        PackedLinear::write(
+            Kernel::best(),
+            &transposed,
+            &vec![0.0; inputs],
+            &vec![1.0; outputs],
             writer,
         );
         Ok(())
@@ -79,7 +89,7 @@ impl Linear<'_> {
                 matrix.times(Matrix::new(weight, self.inputs).t()).add_to(y);
             }
             Weights::Int8 { forward, .. } => {
-                forward.apply(kernel, buffers.quantised.load(kernel, x, self.inputs), y, identity);
+                forward.apply(kernel, buffers.quantised.load(kernel, x, &forward), y, identity);
             }
         }
         if let Some([down, up]) = self.adapter {
@@ -105,12 +115,7 @@ impl Linear<'_> {
         match self.weights {
             Weights::F32(linear) => slope.times(Matrix::new(linear.weight, self.inputs)).write(dx),
             Weights::Int8 { backward, .. } => {
-                backward.apply(
-                    kernel,
-                    buffers.quantised.load(kernel, dy, self.outputs),
-                    dx,
-                    identity,
-                );
+                backward.apply(kernel, buffers.quantised.load(kernel, dy, &backward), dx, identity);
             }
         }
         if let Some([down, up]) = self.adapter {
