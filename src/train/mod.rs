@@ -16,9 +16,10 @@ mod student;
 pub use calibrate::Holdout;
 pub use corpus::{Corpus, MAX_ROWS};
 pub use options::{Deploy, Loss, Method, Options, Schedule, Tuning, Updates};
-pub use step::{Example, Learner};
-pub use student::{Student, Trunk};
 
+pub use student::{Student, Trainable, Trunk};
+
+use self::step::{Example, Learner};
 use crate::engine::Runtime;
 use crate::error::quoted;
 use crate::metrics::Report;

@@ -54,7 +54,7 @@ pub struct Student {
 
 impl Tuning {
     /// Two tensors for each linear map, and in full tuning two for each norm after them.
-    pub(super) fn shapes(self, config: &Config) -> Vec<Vec<usize>> {
+    pub fn shapes(self, config: &Config) -> Vec<Vec<usize>> {
         let linears = config.linear_shapes().into_iter();
         match self {
             Self::Adapter => linears
