@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::fit::groups_of;
-use super::{LabeledRow, Level, Method, Sketch};
+use super::{Estimate, LabeledRow, Level, Method, Sketch};
 use crate::Result;
 use crate::watch::Watch;
 
@@ -41,46 +41,56 @@ pub fn evaluate(
         _ => vec![empty.class_of(label)?],
     };
     let supported = |method: &Method| method.accept(&empty.parts()[0]).is_ok();
-    let methods: Vec<Method> = Method::ALL.into_iter().filter(supported).collect();
-    let mut totals = vec![[(0, [0.0; 4]); SIZES.len()]; methods.len()];
+    let methods = Method::ALL.into_iter().filter(supported);
+    let unscored = |method| {
+        SIZES.map(|(sizes, _)| Score {
+            method,
+            sizes,
+            groups: 0,
+            error: 0.0,
+            bias: 0.0,
+            coverage: 0.0,
+            width: 0.0,
+        })
+    };
+    let mut scores: Vec<_> = methods.map(unscored).collect();
     for group in groups_of(rows) {
         watch.check()?;
         let mut sketch = empty.clone();
         group.iter().try_for_each(|row| sketch.add_to(0, row.dirichlet.alpha(), row.ood))?;
+        if sketch.rows() == 0 {
+            continue;
+        }
         let mut counts = vec![0.0; empty.labels().len()];
         group.iter().for_each(|row| counts[row.class] += 1.0);
-        for (&method, totals) in methods.iter().zip(&mut totals).filter(|_| sketch.rows() > 0) {
-            let estimates = sketch.estimates(level, method, watch)?;
-            let ranges = SIZES.iter().map(|(_, range)| range.contains(&group.len()));
-            for (groups, sums) in
-                totals.iter_mut().zip(ranges).filter_map(|(t, is)| is.then_some(t))
-            {
-                *groups += 1;
-                for &class in &classes {
-                    let (found, truth) = (&estimates[class], counts[class] / group.len() as f64);
-                    let miss = found.share.map_or(0.0, |share| share - truth);
-                    let covered = (found.lower..=found.upper).contains(&truth);
-                    let terms = [miss.abs(), miss, f64::from(covered), found.upper - found.lower];
-                    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        for by_size in &mut scores {
+            let estimates = sketch.estimates(level, by_size[0].method, watch)?;
+            let outcomes: Vec<_> =
+                classes.iter().map(|&k| (&estimates[k], counts[k] / group.len() as f64)).collect();
+            for (score, (_, sizes)) in by_size.iter_mut().zip(SIZES) {
+                if sizes.contains(&group.len()) {
+                    score.add(&outcomes);
                 }
             }
         }
     }
-    let mut scores = Vec::new();
-    for (method, totals) in methods.into_iter().zip(totals) {
-        for ((sizes, _), (groups, sums)) in SIZES.into_iter().zip(totals) {
-            let [error, bias, coverage, width] =
-                sums.map(|sum| sum / (groups * classes.len()) as f64);
-            scores.extend((groups > 0).then_some(Score {
-                method,
-                sizes,
-                groups,
-                error,
-                bias,
-                coverage,
-                width,
-            }));
-        }
+    Ok(scores.into_iter().flatten().filter(|score| score.groups > 0).collect())
+}
+
+impl Score {
+    /// Takes one more group into the means: the estimate and the truth for each of its labels.
+    fn add(&mut self, outcomes: &[(&Estimate, f64)]) {
+        self.groups += 1;
+        let update = |mean: &mut f64, of: &dyn Fn(&Estimate, f64) -> f64| {
+            let sum: f64 = outcomes.iter().map(|&(found, truth)| of(found, truth)).sum();
+            *mean += (sum / outcomes.len() as f64 - *mean) / self.groups as f64;
+        };
+        let miss = |found: &Estimate, truth: f64| found.share.map_or(0.0, |share| share - truth);
+        update(&mut self.error, &|found, truth| miss(found, truth).abs());
+        update(&mut self.bias, &miss);
+        update(&mut self.coverage, &|found, truth| {
+            (found.lower..=found.upper).contains(&truth).into()
+        });
+        update(&mut self.width, &|found, _| found.upper - found.lower);
     }
-    Ok(scores)
 }

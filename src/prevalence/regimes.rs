@@ -13,7 +13,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::function::beta::ln_beta;
 
-use super::calibration::check;
+use super::calibration::{UNCHECKED_DRIFT, check};
 use super::histogram::Cell;
 use super::mixture::{Component, Mixture};
 use super::part::Part;
@@ -22,7 +22,11 @@ use crate::Result;
 use crate::watch::Watch;
 
 /// The drift of a model on a kind of text that it has never seen.
-pub(super) const NEW_DOMAIN_DRIFT: f64 = 0.6;
+pub(super) const NEW_DOMAIN_DRIFT: f64 = 0.55;
+
+/// A new domain biases every row's log-odds, which raises a just when c should fall. With a bias of
+/// about 0.7 that cancels most of what a says about c.
+const NEW_DOMAIN_DAMPING: f64 = 0.15;
 
 /// The damping before any group is seen.
 pub(super) const UNCHECKED_DAMPING: f64 = 0.4;
@@ -78,10 +82,11 @@ impl Natural {
         let share = (f64::from(second.kept) + PRIOR_ROWS * second.prior)
             / (calibration.kept() + PRIOR_ROWS);
         let share = share.clamp(1e-6, 1.0 - 1e-6);
+        let damping = if calibration.new_domains { NEW_DOMAIN_DAMPING } else { UNCHECKED_DAMPING };
         Self {
             shares: Beta(0.5 + 2.0 * (1.0 - share), 0.5 + 2.0 * share),
-            intercept: (1.0 - UNCHECKED_DAMPING) * logit(share),
-            damping: UNCHECKED_DAMPING,
+            intercept: (1.0 - damping) * logit(share),
+            damping,
         }
     }
 
@@ -171,7 +176,8 @@ pub(super) fn posterior(group: &Group, parts: &[Part], watch: &dyn Watch) -> Res
 /// What a calibration supports.
 struct Trust {
     natural: Natural,
-    /// The prior probability that a group is natural.
+    /// The prior probability that a group is natural. Raising it lowers the error on natural groups
+    /// a little, and raises that on shifted ones a lot.
     natural_weight: f64,
     /// The standard deviations of the error in c, in a natural and in a shifted group.
     natural_error: f64,
@@ -183,7 +189,7 @@ impl Trust {
         let (drift, doubt) = (calibration.drift, calibration.classes[1].doubt);
         let unchecked = || Natural::unchecked(calibration);
         let (natural, natural_weight, natural_error, shifted_error) = match calibration.natural {
-            _ if calibration.new_domains => (unchecked(), 0.9, NEW_DOMAIN_DRIFT, NEW_DOMAIN_DRIFT),
+            _ if calibration.new_domains => (unchecked(), 0.85, NEW_DOMAIN_DRIFT, UNCHECKED_DRIFT),
             Some(natural) => (natural, 0.7, drift, doubt),
             None => (unchecked(), 0.5, drift.hypot(doubt), doubt),
         };

@@ -88,8 +88,7 @@ impl Holdout {
         };
         let held_out: Vec<_> =
             split.validation.iter().zip(&validation).map(labeled).collect::<Result<_>>()?;
-        manifest.calibration =
-            runtime.run(watch, |_| Calibration::fit(&split.prior(), &held_out))?;
+        manifest.calibration = Calibration::fit_watched(&split.prior(), &held_out, watch)?;
         self.report(manifest, &validation, &outliers)
     }
 

@@ -9,8 +9,18 @@ use crate::simulation::*;
 
 /// A group whose texts move with its share: those of a good business all read better.
 fn natural_group(classifier: &Classifier, n: usize, rng: &mut impl Rng) -> Vec<LabeledRow> {
+    biased_group(classifier, n, 0.0, rng)
+}
+
+/// A natural group of a domain where every row's log-odds are too high by `bias`.
+fn biased_group(
+    classifier: &Classifier,
+    n: usize,
+    bias: f64,
+    rng: &mut impl Rng,
+) -> Vec<LabeledRow> {
     let quality = 0.7 * rng.sample::<f64, _>(StandardNormal);
-    let tilt = 0.6 * quality + 0.25 * rng.sample::<f64, _>(StandardNormal);
+    let tilt = bias + 0.6 * quality + 0.25 * rng.sample::<f64, _>(StandardNormal);
     let group = Some(rng.random());
     let rows = classifier.rows(&[1.0, (0.9 + quality).exp()], n, tilt, rng);
     rows.into_iter().map(|row| LabeledRow { group, ..row }).collect()
@@ -41,7 +51,7 @@ fn grouped_covers_natural_groups_at_sizes_where_implicit_fails() {
         let groups: Vec<_> = (0..200).map(|_| natural_group(&classifier, n, &mut rng)).collect();
         let [grouped, implicit] =
             [Method::Grouped, Method::Implicit].map(|m| record(&model, m, &groups));
-        println!("{n} rows: {grouped:?} {implicit:?}");
+
         assert!((0.85..=0.98).contains(&grouped.coverage()), "{n} rows: {grouped:?}");
         assert!(grouped.error() < implicit.error());
         assert!(n < 2000 || implicit.coverage() < 0.5);
@@ -72,6 +82,23 @@ fn few_labeled_groups_still_cover() {
         }
         assert!(coverage >= 0.85, "{labeled} groups: {coverage}");
     }
+}
+
+#[test]
+fn the_allowance_for_new_domains_covers_a_bias_that_was_never_seen() {
+    let (classifier, mut rng) = (overconfident(), seeded(14));
+    let held_out = classifier.rows(&classifier.prior, 2000, 0.0, &mut rng);
+    let at_home = Calibration::fit(&classifier.prior, &held_out).unwrap();
+    let elsewhere = |_| {
+        let bias = 0.7 * rng.sample::<f64, _>(StandardNormal);
+        biased_group(&classifier, 300, bias, &mut rng)
+    };
+    let groups: Vec<_> = (0..300).map(elsewhere).collect();
+    let general = record(&empty(1, at_home.clone().allow_for_new_domains()), Method::Auto, &groups);
+    let special = record(&empty(1, at_home), Method::Auto, &groups);
+
+    assert!(general.coverage() >= 0.8, "{general:?}");
+    assert!(general.error() < special.error(), "{general:?} {special:?}");
 }
 
 #[test]
