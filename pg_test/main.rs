@@ -4,6 +4,11 @@
 
 mod harness;
 
+mod backfill;
+mod lifecycle;
 mod opinion;
 mod prevalence;
 mod prevalence_calibration;
+mod scoring;
+mod training;
+mod trigger;

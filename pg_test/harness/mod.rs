@@ -2,9 +2,11 @@
 
 mod cluster;
 mod database;
+mod tiny;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, server_folder, succeed};
 pub use database::Db;
+pub use tiny::{quickly, tiny_backbone, training};
 
 use std::time::{Duration, Instant};
 
