@@ -9,7 +9,7 @@ use crate::watch::Watch;
 use crate::{Error, Result};
 
 pub const MAX_WEIGHT_BYTES: usize = 2 << 30;
-const MAX_JSON_BYTES: usize = 64 << 20;
+pub(super) const MAX_JSON_BYTES: usize = 64 << 20;
 
 pub struct Backbone {
     pub config: Config,

@@ -6,6 +6,7 @@ mod config;
 mod density;
 mod encoder;
 mod evidence;
+pub mod exchange;
 mod head;
 mod hub;
 mod manifest;

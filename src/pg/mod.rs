@@ -1,7 +1,5 @@
 //! The PostgreSQL layer: it converts, calls the core and returns. Its DDL is in `sql/`.
 
-#![allow(dead_code)]
-
 mod error;
 mod recent;
 mod server;
@@ -19,6 +17,8 @@ mod tables;
 
 mod backfill;
 mod training;
+
+mod exchange;
 
 mod prevalence;
 

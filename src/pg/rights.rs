@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::error::{Code, Error, Result};
 use super::server::session;
 use crate::error::quoted;
+use crate::model::exchange::Source;
 
 pub fn require_role(role: &str, action: &str) -> Result<()> {
     if session::acts_as(role) {
@@ -27,24 +28,16 @@ pub fn require_owner(model: &str, owner: &str) -> Result<()> {
         .with_hint(format!("Its owner is {}.", quoted(owner))))
 }
 
-/// Files from outside the database, which the caller has the right to fetch.
-pub enum Outside {
-    Path(PathBuf),
-    Hub(String),
-}
-
-impl Outside {
-    /// An absolute path is a path, and anything else a name on the hub.
-    pub fn permitted(source: &str) -> Result<Self> {
-        if source.starts_with('/') {
-            require_role("pg_read_server_files", "read a model from the server's files")?;
-            return Ok(Self::Path(source.into()));
-        }
-        // A download goes through a cache on the server's disk.
-        require_role("pg_read_server_files", "download a model")?;
-        require_role("pg_write_server_files", "download a model")?;
-        Ok(Self::Hub(source.to_owned()))
+/// Where the caller wants files from: an absolute path, or else a name on the hub.
+pub fn permitted_source(source: &str) -> Result<Source> {
+    if source.starts_with('/') {
+        require_role("pg_read_server_files", "read a model from the server's files")?;
+        return Ok(Source::Path(source.into()));
     }
+    // A download goes through a cache on the server's disk.
+    require_role("pg_read_server_files", "download a model")?;
+    require_role("pg_write_server_files", "download a model")?;
+    Ok(Source::Hub(source.to_owned()))
 }
 
 /// A relative path would be inside the data directory.

@@ -115,8 +115,7 @@ pub struct Options {
 
 impl Options {
     pub fn parse(json: &Value) -> Result<Self> {
-        let given = json.as_object().ok_or_else(|| invalid("options", "a JSON object", json))?;
-        let mut keys = Keys { given, known: Vec::new() };
+        let mut keys = Keys::of(json)?;
         let method = keys.get("method", "enn, enn_oe, enn_ad or mix")?.unwrap_or(Method::Mix);
         let loss = keys.get("loss", "log or squared")?.unwrap_or(Loss::Log);
         let tuning = keys.get("tuning", "adapter or full")?.unwrap_or(Tuning::Adapter);
@@ -150,20 +149,34 @@ impl Options {
             positive_label: keys.label("positive_label")?,
             false_alarm_rate: keys.number("false_alarm_rate", 0.0001..=0.5)?.unwrap_or(0.05),
             max_memory_mb: keys.whole("max_memory_mb", 1..=1 << 20)?.unwrap_or(4096),
-            keep_versions: keys.whole("keep_versions", 1..=10_000)?.unwrap_or(5),
-            deploy: keys.get("deploy", "if_better, always or never")?.unwrap_or(Deploy::IfBetter),
+            keep_versions: keys.keep_versions()?,
+            deploy: keys.deploy()?,
         };
         keys.refuse_unknown()?;
         Ok(options)
     }
 }
 
-struct Keys<'a> {
+/// Reads options out of a JSON object, noting which keys it was asked for.
+pub struct Keys<'a> {
     given: &'a Map<String, Value>,
     known: Vec<&'static str>,
 }
 
-impl Keys<'_> {
+impl<'a> Keys<'a> {
+    pub fn of(json: &'a Value) -> Result<Self> {
+        let given = json.as_object().ok_or_else(|| invalid("options", "a JSON object", json))?;
+        Ok(Self { given, known: Vec::new() })
+    }
+
+    pub fn deploy(&mut self) -> Result<Deploy> {
+        Ok(self.get("deploy", "if_better, always or never")?.unwrap_or(Deploy::IfBetter))
+    }
+
+    pub fn keep_versions(&mut self) -> Result<usize> {
+        Ok(self.whole("keep_versions", 1..=10_000)?.unwrap_or(5))
+    }
+
     /// A JSON null asks for the default, as an SQL NULL does.
     fn read<T>(
         &mut self,
@@ -178,16 +191,20 @@ impl Keys<'_> {
             .transpose()
     }
 
-    fn get<T: DeserializeOwned>(&mut self, key: &'static str, expected: &str) -> Result<Option<T>> {
+    pub fn get<T: DeserializeOwned>(
+        &mut self,
+        key: &'static str,
+        expected: &str,
+    ) -> Result<Option<T>> {
         self.read(key, expected, |value| T::deserialize(value).ok())
     }
 
-    fn number(&mut self, key: &'static str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
+    pub fn number(&mut self, key: &'static str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
         let expected = format!("a number from {:?} to {:?}", range.start(), range.end());
         self.read(key, expected, |value| value.as_f64().filter(|number| range.contains(number)))
     }
 
-    fn whole<T: DeserializeOwned + PartialOrd + Display>(
+    pub fn whole<T: DeserializeOwned + PartialOrd + Display>(
         &mut self,
         key: &'static str,
         range: RangeInclusive<T>,
@@ -197,7 +214,7 @@ impl Keys<'_> {
     }
 
     /// A label column may hold booleans or integers, so its values may be given as such.
-    fn label(&mut self, key: &'static str) -> Result<Option<String>> {
+    pub fn label(&mut self, key: &'static str) -> Result<Option<String>> {
         self.read(key, "a label", |value| match value {
             Value::String(label) => Some(label.clone()),
             Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
@@ -205,7 +222,7 @@ impl Keys<'_> {
         })
     }
 
-    fn refuse_unknown(&self) -> Result<()> {
+    pub fn refuse_unknown(&self) -> Result<()> {
         let Some(key) = self.given.keys().find(|key| !self.known.contains(&key.as_str())) else {
             return Ok(());
         };

@@ -7,3 +7,4 @@ mod train;
 mod verdict;
 
 pub use run::{Outcome, Run};
+pub use verdict::{objection, store};

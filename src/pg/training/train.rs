@@ -3,16 +3,16 @@
 use pgrx::pg_sys::Oid;
 use serde_json::{Value, json};
 
-use super::verdict::objection;
+use super::verdict::{decline, objection, store};
 use super::{Outcome, Run};
-use crate::model::Backbone;
+use crate::model::exchange::Source;
 use crate::pg::catalog::{self, Model, NewVersion};
+use crate::pg::engine::{self, Interrupts};
 use crate::pg::error::Result;
-use crate::pg::rights::{self, Outside};
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::tables::{Labeled, Outliers};
-use crate::pg::{engine, folders};
+use crate::pg::{folders, rights};
 use crate::train::{self, Corpus, Options, Trained};
 
 export!(enn_train);
@@ -34,8 +34,8 @@ fn enn_train(
     let labeled = Labeled::open(labeled, &text_column, &label_column, group_column.as_deref())?;
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
     let backbone = match backbone {
-        Some(source) => Outside::permitted(&source)?,
-        None => Outside::Path(catalog::installed_encoder()?),
+        Some(source) => rights::permitted_source(&source)?,
+        None => Source::Path(catalog::installed_encoder()?),
     };
     let runtime = engine::runtime()?;
 
@@ -43,16 +43,12 @@ fn enn_train(
     let run = Run::start(call, &model, &source)?;
     let corpus = run.step("reading", |_| read(&labeled, outliers.as_ref()))?;
     let trained = run.step("loading", |watch| {
-        let backbone = match &backbone {
-            Outside::Path(folder) => Backbone::from_folder(folder)?,
-            Outside::Hub(name) => Backbone::from_hub(name, watch)?,
-        };
-        Ok(train::train(corpus, backbone, &options, &runtime, watch)?)
+        Ok(train::train(corpus, backbone.backbone(watch)?, &options, &runtime, watch)?)
     })?;
     let figures =
         trained.metrics.rows().into_iter().map(|(name, value)| format!("{name} {value:.3}"));
     report::notice(&format!("on the validation rows: {}", figures.collect::<Vec<_>>().join(", ")));
-    run.finish(|model| store(model, &trained, &options, &source)).map(drop)
+    run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
 }
 
 fn read(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Corpus> {
@@ -68,18 +64,19 @@ fn read(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Corpus> {
     Ok(corpus)
 }
 
-fn store(model: &Model, trained: &Trained, options: &Options, source: &str) -> Result<Outcome> {
-    let held_back = objection(model, trained, options.deploy)?;
-    let version = model.add(NewVersion {
-        manifest: &trained.checkpoint.manifest,
-        files: &trained.checkpoint,
-        source,
-        metrics: json!(trained.metrics),
-        options: json!(options),
+fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Result<Outcome> {
+    let Trained { checkpoint, metrics, holdout } = trained;
+    let held_back = objection(model, &checkpoint.manifest, options.deploy, |deployed| {
+        let (scorer, runtime) = (engine::scorer(deployed)?, engine::runtime()?);
+        Ok(decline(&holdout.evaluate(&scorer, &runtime, &Interrupts)?, metrics))
     })?;
-    if held_back.is_none() {
-        model.deploy(version)?;
-    }
-    model.prune(options.keep_versions)?;
-    Ok(Outcome { version, held_back })
+    let (metrics, settings) = (json!(metrics), json!(options));
+    let new = NewVersion {
+        manifest: &checkpoint.manifest,
+        files: checkpoint,
+        source,
+        metrics,
+        options: settings,
+    };
+    store(model, new, held_back, options.keep_versions)
 }

@@ -1,0 +1,84 @@
+//! A model as a folder.
+
+use std::fs::{self, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use candle_core::Device;
+use serde_json::json;
+
+use super::stock::Classifier;
+use super::{MANIFEST, OWN_FOLDER};
+use crate::model::{Checkpoint, NetworkFiles, Part};
+use crate::watch::Watch;
+use crate::{Error, Result};
+
+/// The files of an export, by their paths within its folder.
+pub struct Export(Vec<(PathBuf, Vec<u8>)>);
+
+impl Export {
+    pub fn of(checkpoint: Checkpoint) -> Result<Self> {
+        let manifest = &checkpoint.manifest;
+        let network = NetworkFiles::read(manifest, &checkpoint)?.parse(manifest, &Device::Cpu)?;
+        let classifier = Classifier::new(network)?;
+        let tokenizer = manifest.read(Part::Tokenizer, &checkpoint)?;
+        let padding = tokenizers::Tokenizer::from_bytes(&tokenizer)
+            .map_err(|cause| Error::malformed(Part::Tokenizer.file_name(), cause))?
+            .id_to_token(classifier.padding_id() as u32);
+        let tokenizer_config = json!({
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", "attention_mask"],
+            "model_max_length": manifest.max_tokens,
+            "pad_token": padding,
+            "split_special_tokens": true,
+        });
+        let stock = [
+            (
+                Part::Config.file_name(),
+                format!("{:#}\n", classifier.config(&manifest.labels)).into(),
+            ),
+            (Part::Backbone.file_name(), classifier.weights()?),
+            (Part::Tokenizer.file_name(), tokenizer),
+            ("tokenizer_config.json", format!("{tokenizer_config:#}\n").into()),
+        ];
+        let own = (checkpoint.files.into_iter().map(|(part, content)| (part.file_name(), content)))
+            .chain([(MANIFEST, checkpoint.manifest.to_json().into())])
+            .map(|(name, content)| (Path::new(OWN_FOLDER).join(name), content));
+        Ok(Self(own.chain(stock.map(|(name, content)| (name.into(), content))).collect()))
+    }
+
+    /// Into a folder that is new or empty. The files appear only once all are written.
+    pub fn write(&self, folder: &Path, watch: &dyn Watch) -> Result<()> {
+        let failed = || Error::io("export to", folder);
+        if !folder.exists() {
+            create_folder(folder).map_err(failed())?;
+        }
+        if fs::read_dir(folder).map_err(failed())?.next().is_some() {
+            return Err(failed()(ErrorKind::DirectoryNotEmpty.into()));
+        }
+        let draft = tempfile::tempdir_in(folder).map_err(failed())?;
+        create_folder(&draft.path().join(OWN_FOLDER)).map_err(failed())?;
+        for (name, content) in &self.0 {
+            watch.check()?;
+            write_file(&draft.path().join(name), content).map_err(failed())?;
+        }
+        let publish =
+            |entry: fs::DirEntry| fs::rename(entry.path(), folder.join(entry.file_name()));
+        let entries: std::io::Result<Vec<_>> = fs::read_dir(&draft).and_then(Iterator::collect);
+        entries.and_then(|entries| entries.into_iter().try_for_each(publish)).map_err(failed())
+    }
+}
+
+// Readable by others whatever the server's umask, as the files of `COPY TO` are.
+
+fn create_folder(path: &Path) -> std::io::Result<()> {
+    fs::create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+fn write_file(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let mut file = fs::File::create_new(path)?;
+    file.set_permissions(Permissions::from_mode(0o644))?;
+    file.write_all(content)
+}

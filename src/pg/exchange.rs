@@ -1,0 +1,107 @@
+//! `enn_export` and `enn_import`.
+
+use serde_json::{Value, json};
+
+use super::catalog::{Model, NewVersion, Version};
+use super::engine::{self, Interrupts};
+use super::error::Result;
+use super::rights;
+use super::server::call::{Call, export};
+use super::training::{self, Run};
+use crate::engine::{Runtime, Scorer};
+use crate::model::exchange::{Export, Import, ImportOptions};
+use crate::model::{Checkpoint, MAX_TOKENS};
+use crate::opinion::{Fingerprint, Origin};
+use crate::train::{Deploy, Keys};
+use crate::watch::Watch;
+
+/// What Hu and Khan's code trains.
+const PAPER_BACKBONE: &str = "google-bert/bert-base-uncased";
+
+export!(enn_export, enn_import);
+
+fn enn_export(model: Option<String>, folder: String, version: Option<i32>) -> Result<i32> {
+    let folder = rights::writable_folder(&folder)?;
+    let version = Version::resolve(model.as_deref(), version)?;
+    Model::check_weights_readable(version.origin.model())?;
+    let _release = crate::os::ReleaseMemory;
+    let manifest = (*version.manifest).clone();
+    let files = manifest.files.keys().map(|&part| Ok((part, manifest.read(part, &*version)?)));
+    let checkpoint = Checkpoint { files: files.collect::<crate::Result<_>>()?, manifest };
+    engine::runtime()?.run(&Interrupts, |_| Export::of(checkpoint))?.write(&folder, &Interrupts)?;
+    Ok(version.origin.version())
+}
+
+struct Options {
+    model: ImportOptions,
+    backbone: Option<String>,
+    deploy: Deploy,
+    keep_versions: usize,
+}
+
+impl Options {
+    fn parse(json: &Value) -> crate::Result<Self> {
+        let mut keys = Keys::of(json)?;
+        let options = Self {
+            model: ImportOptions {
+                labels: keys.get("labels", "an array of strings")?,
+                positive_label: keys.label("positive_label")?,
+                activation: keys.get("activation", "exp or softplus")?,
+                max_tokens: keys.whole("max_tokens", 3..=MAX_TOKENS)?,
+                ood_threshold: keys.number("ood_threshold", 0.0..=0.9999)?,
+                train_prior: keys.get("train_prior", "an array of shares")?,
+            },
+            backbone: keys.get("backbone", "a folder or a hub name")?,
+            deploy: keys.deploy()?,
+            keep_versions: keys.keep_versions()?,
+        };
+        keys.refuse_unknown().map(|()| options)
+    }
+}
+
+fn enn_import(call: &Call, model: String, source: String, options: Option<Value>) -> Result<i32> {
+    rights::require_trainer()?;
+    let given = options.unwrap_or_else(|| json!({}));
+    let options = Options::parse(&given)?;
+    let files = rights::permitted_source(&source)?;
+    let backbone = options.backbone.as_deref().or(files.is_single_file().then_some(PAPER_BACKBONE));
+    let backbone = backbone.map(rights::permitted_source).transpose()?;
+    let runtime = engine::runtime()?;
+
+    let _release = crate::os::ReleaseMemory;
+    let source = format!("imported from {source}");
+    let run = Run::start(call, &model, &source)?;
+    let checkpoint = run.step("loading", |watch| {
+        let import = Import::read(&files, backbone.as_ref(), watch)?;
+        let checkpoint =
+            runtime.run(watch, |stop| import.convert(&options.model, &|| stop.check()))?;
+        try_out(&checkpoint, &model, &runtime, watch)?;
+        Ok(checkpoint)
+    })?;
+    run.finish(|model| {
+        let manifest = &checkpoint.manifest;
+        // There are no validation rows on which it could be found worse.
+        let held_back = training::objection(model, manifest, options.deploy, |_| Ok(None))?;
+        let new = NewVersion {
+            manifest,
+            files: &checkpoint,
+            source: &source,
+            metrics: json!({}),
+            options: given,
+        };
+        training::store(model, new, held_back, options.keep_versions)
+    })
+}
+
+/// A model that cannot give an opinion is never stored.
+fn try_out(
+    checkpoint: &Checkpoint,
+    name: &str,
+    runtime: &Runtime,
+    watch: &dyn Watch,
+) -> crate::Result<()> {
+    let origin = Origin::new(name.to_owned(), 1, Fingerprint([0; 8]))?;
+    let scorer =
+        Scorer::open(checkpoint.manifest.clone(), origin, checkpoint, None, runtime, watch)?;
+    scorer.opinions(&["A first text to score."], runtime, watch).map(drop)
+}
