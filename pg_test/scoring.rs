@@ -66,7 +66,7 @@ fn an_opinion_does_not_depend_on_batch_threads_or_plan() {
     }
 }
 
-pub const IN_WORKERS: &str = "
+const IN_WORKERS: &str = "
     SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
     SET parallel_leader_participation = off";
 

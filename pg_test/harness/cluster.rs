@@ -11,6 +11,7 @@ use super::Db;
 /// A folder with the cluster's `data`, its `log` and its socket.
 pub struct Cluster {
     folder: PathBuf,
+    programs: PathBuf,
 }
 
 fn root() -> PathBuf {
@@ -25,6 +26,14 @@ pub fn server_folder() -> PathBuf {
     folder
 }
 
+/// A copy of a folder of the checkout, which the servers may be unable to reach.
+pub fn copy_for_server(folder: &Path) -> PathBuf {
+    let copy = server_folder();
+    succeed(Command::new("cp").arg("-rT").arg(folder).arg(&copy));
+    succeed(Command::new("chmod").args(["-R", "a+rX"]).arg(&copy));
+    copy
+}
+
 /// Runs a command that must succeed, and returns what it printed.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
@@ -37,7 +46,7 @@ pub fn succeed(command: &mut Command) -> String {
 impl Cluster {
     /// The one that tests share. A test that stops or reconfigures a server starts its own.
     pub fn shared() -> Self {
-        Self { folder: root() }
+        Self { folder: root(), programs: root().join("bin") }
     }
 
     pub fn start(settings: &str) -> Self {
@@ -46,17 +55,34 @@ impl Cluster {
         cluster
     }
 
+    /// Jobs connect through this cluster's socket, and never to pg_cron's default host.
+    pub fn start_with_cron(settings: &str) -> Self {
+        let cluster = Self::init("shared_preload_libraries = 'pg_cron'");
+        cluster.configure(&format!("cron.host = '{}'\n{settings}", cluster.folder.display()));
+        cluster.control("start");
+        cluster
+    }
+
     /// Not started yet.
     pub fn init(settings: &str) -> Self {
-        let cluster = Self { folder: server_folder() };
-        let options = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
+        Self::init_from(root(), settings)
+    }
+
+    /// Of an older PostgreSQL where `scripts/test-versions` provides one. Not started yet.
+    pub fn init_older() -> Self {
+        Self::init_from(env::var_os("ENN_OLDER_SERVER").map_or_else(root, PathBuf::from), "")
+    }
+
+    fn init_from(installation: PathBuf, settings: &str) -> Self {
+        let cluster = Self { folder: server_folder(), programs: installation.join("bin") };
+        let options = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync --data-checksums --wal-segsize=1";
         succeed(cluster.command("initdb").args(options.split(' ')));
         cluster.configure(settings);
         cluster
     }
 
     pub fn start_standby(&self) -> Self {
-        let standby = Self { folder: server_folder() };
+        let standby = Self { folder: server_folder(), programs: self.programs.clone() };
         let mut backup = self.command("pg_basebackup");
         succeed(backup.args(["-R", "-c", "fast", "--no-sync", "-D"]).arg(standby.data()));
         standby.configure("");
@@ -81,12 +107,17 @@ impl Cluster {
         let owner = root().metadata().unwrap();
         let mut command = Command::new(program);
         command.uid(owner.uid()).gid(owner.gid()).current_dir(&self.folder);
+        command.env("PATH", format!("{}:{}", self.programs.display(), env::var("PATH").unwrap()));
         command.env("PGHOST", &self.folder).env("HOME", &self.folder).env_remove("RUST_BACKTRACE");
         command
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub fn programs(&self) -> &Path {
+        &self.programs
     }
 
     pub fn data(&self) -> PathBuf {

@@ -101,6 +101,13 @@ impl Db {
         std::mem::take(&mut *self.notices.lock().unwrap()).join("\n")
     }
 
+    /// A figure of this backend from `/proc`, such as `RssAnon`.
+    pub fn memory_kb(&mut self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
     pub fn pid(&mut self) -> i32 {
         self.value("SELECT pg_catalog.pg_backend_pid()")
     }

@@ -4,7 +4,7 @@ mod cluster;
 mod database;
 mod tiny;
 
-pub use cluster::{Cluster, server_folder, succeed};
+pub use cluster::{Cluster, copy_for_server, server_folder, succeed};
 pub use database::Db;
 pub use tiny::{quickly, tiny_backbone, training};
 

@@ -1,0 +1,106 @@
+//! `ALTER EXTENSION UPDATE`, and what earlier releases stored.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::harness::{Cluster, Db, succeed};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const FIXTURE: &str = "pg_test/fixtures/stored.sql";
+
+fn extension_folder(db: &mut Db) -> PathBuf {
+    PathBuf::from(db.text("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'")).join("extension")
+}
+
+/// Every object of the extension, with its definition, rights and comment.
+fn schema(db: &mut Db) -> Vec<String> {
+    let options = ["--schema-only", "--binary-upgrade", "-d", &db.name];
+    let dump = succeed(Cluster::shared().command("pg_dump").args(options));
+    let is_incidental = |line: &&str| line.contains("binary_upgrade") || line.contains("frozenxid");
+    let lines: Vec<_> = dump.lines().filter(|line| !line.starts_with(['\\', '-']) && !is_incidental(line)).collect();
+    let mut statements: Vec<_> = lines.join("\n").split(";\n").map(|it| it.trim().to_owned()).collect();
+    statements.extend(db.rows("SELECT unnest(extconfig)::regclass FROM pg_extension"));
+    statements.sort();
+    statements
+}
+
+#[test]
+fn every_released_schema_upgrades_to_that_of_a_fresh_install() {
+    let mut fresh = Db::new();
+    assert_eq!(fresh.text("SELECT extversion FROM pg_extension WHERE extname = 'pg_enn'"), VERSION);
+    let folder = extension_folder(&mut fresh);
+    for script in fs::read_dir("sql/released").unwrap().map(|entry| entry.unwrap().path()) {
+        let version = script.file_stem().unwrap().to_str().unwrap().trim_start_matches("pg_enn--");
+        // Under a name of its own, because the newest release may be the current version.
+        fs::copy(&script, folder.join(format!("pg_enn--was{version}.sql"))).unwrap();
+        fs::write(folder.join(format!("pg_enn--was{version}--{version}.sql")), "").unwrap();
+        let mut db = Cluster::shared().empty_database("");
+        db.run(&format!("CREATE EXTENSION pg_enn VERSION 'was{version}'; ALTER EXTENSION pg_enn UPDATE"));
+        let (upgraded, expected) = (schema(&mut db), schema(&mut fresh));
+        let differing: Vec<_> =
+            upgraded.iter().chain(&expected).filter(|it| upgraded.contains(it) != expected.contains(it)).collect();
+        assert!(differing.is_empty(), "from {version}, sql/upgrade does not give: {differing:#?}");
+    }
+}
+
+#[test]
+fn models_keep_serving_through_an_update() {
+    let mut db = Db::with_model();
+    let script = extension_folder(&mut db).join(format!("pg_enn--{VERSION}--next.sql"));
+    fs::write(script, "ALTER TABLE enn.version_entry ADD remark text").unwrap();
+    let (opinion, before) = (db.text("SELECT enn_opinion('good')"), schema(&mut db));
+    db.session().run("ALTER EXTENSION pg_enn UPDATE TO 'next'");
+    assert_ne!(schema(&mut db), before);
+    assert_eq!(db.text("SELECT enn_opinion('good')"), opinion);
+    db.retrain(1);
+}
+
+/// The fixture is a dump, so it holds the catalog's tables, a manifest and each file of a model,
+/// and opinions and sketches as text, beside their binary forms.
+#[test]
+fn what_the_first_release_stored_is_still_read() {
+    let mut db = Cluster::shared().empty_database("");
+    succeed(Command::new("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-d", &db.name, "-f", FIXTURE]));
+    db.run("SET enn.precision = f32");
+    db.holds(
+        "SELECT bool_and(enn.opinion_send(op) = bytes
+                     AND abs(vacuity(enn_opinion(text, 'm')) - vacuity(op)) < 1e-3
+                     AND abs(enn_probability(enn_opinion(text, 'm'), NULL) - enn_probability(op, NULL)) < 1e-3)
+         FROM opinions",
+    );
+    db.holds(
+        "SELECT enn.sketch_send(sketch) = bytes
+                AND abs((enn_prevalence(sketch, method => 'pcc')).estimate - estimate) < 1e-6 FROM sketches",
+    );
+}
+
+#[test]
+#[ignore = "writes the fixture, which is then kept for as long as its formats are read"]
+fn write_the_stored_fixture() {
+    let mut db = Db::with_model();
+    db.run(
+        "SET enn.precision = f32;
+         CREATE TABLE opinions AS SELECT text, op, enn.opinion_send(op) AS bytes
+         FROM ((SELECT text FROM labeled LIMIT 9) UNION ALL (TABLE other LIMIT 2)) AS texts, enn_opinion(text) AS op;
+         CREATE TABLE sketches AS
+         SELECT sketch, enn.sketch_send(sketch) AS bytes, (enn_prevalence(sketch, method => 'pcc')).estimate
+         FROM (SELECT prevalence_agg(op) AS sketch FROM opinions) AS sketched;
+         DROP TABLE labeled, other",
+    );
+    let dump = succeed(Cluster::shared().command("pg_dump").args(["--no-owner", "-d", &db.name]));
+    let is_needed = |line: &&str| !line.is_empty() && !line.starts_with("--") && !line.contains("restrict ");
+    fs::write(FIXTURE, dump.lines().filter(is_needed).collect::<Vec<_>>().join("\n") + "\n").unwrap();
+}
+
+#[test]
+fn every_object_has_a_comment() {
+    let uncommented = Db::new().text(
+        "SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
+         WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'pg_enn')
+           AND NOT EXISTS (SELECT FROM pg_description WHERE (classoid, objoid) = (classid, objid))
+           AND NOT EXISTS (SELECT FROM pg_depend AS part
+                           WHERE (part.classid, part.objid, part.deptype) = (pg_depend.classid, pg_depend.objid, 'i'))",
+    );
+    assert_eq!(uncommented, "");
+}
