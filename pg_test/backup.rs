@@ -90,7 +90,9 @@ fn a_standby_scores_follows_deployments_and_trains_once_promoted() {
     replica.fails("SELECT enn_rollback('m')", "25006", "read-only");
 
     db.run(&crate::harness::training("newer", ""));
-    eventually("the standby has the model", || replica.value("SELECT count(*) = 3 FROM enn.models"));
+    eventually("the standby has the model", || {
+        replica.value("SELECT count(*) = 3 FROM enn.models")
+    });
     let opinion = "SELECT enn_opinion('the room was clean', 'newer')";
     assert_eq!(replica.text(opinion), db.text(opinion));
 

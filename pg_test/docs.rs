@@ -17,7 +17,9 @@ fn script_of(page: &Path) -> String {
 
 fn run_pages(with_cron: bool) {
     let docs = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain([PathBuf::from("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md"));
+    let pages = docs
+        .chain([PathBuf::from("README.md")])
+        .filter(|page| page.extension().is_some_and(|it| it == "md"));
     let scripts: Vec<_> = (pages.map(|page| (script_of(&page), page)))
         .filter(|(script, _)| !script.is_empty() && script.contains("cron.") == with_cron)
         .collect();
@@ -40,7 +42,11 @@ fn run_pages(with_cron: bool) {
         let file = cluster.folder().join(page.file_name().unwrap());
         fs::write(&file, script).unwrap();
         let mut psql = Command::new("psql");
-        succeed(psql.env("PGHOST", cluster.folder()).args(["-Xq", "-v", "ON_ERROR_STOP=1", "-f"]).arg(file));
+        succeed(
+            psql.env("PGHOST", cluster.folder())
+                .args(["-Xq", "-v", "ON_ERROR_STOP=1", "-f"])
+                .arg(file),
+        );
     }
 }
 

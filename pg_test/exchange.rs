@@ -42,7 +42,10 @@ fn assert_logits(db: &mut Db, model: &str, logits: &Logits, activation: fn(f64) 
         let found = evidence(db, model, text);
         assert_eq!(found.len(), logits.len());
         for (found, wanted) in found.iter().zip(logits.iter().copied().map(activation)) {
-            assert!((found - wanted).abs() < 1e-6 + 2e-4 * wanted, "{model}, {text}: {found}, not {wanted}");
+            assert!(
+                (found - wanted).abs() < 1e-6 + 2e-4 * wanted,
+                "{model}, {text}: {found}, not {wanted}"
+            );
         }
     }
 }
@@ -82,7 +85,8 @@ fn classifiers_of_each_family_give_the_logits_of_transformers() {
 #[test]
 fn state_dicts_of_both_formats_give_the_papers_evidence() {
     let (mut db, fixtures) = (Db::new(), classifiers());
-    let options = format!(r#""backbone": "{}", "labels": ["a", "b", "c"]"#, fixtures.join("bert").display());
+    let options =
+        format!(r#""backbone": "{}", "labels": ["a", "b", "c"]"#, fixtures.join("bert").display());
     for file in ["zip.pt", "old.pt"] {
         db.run(&import(file, &fixtures.join(file), &options));
         assert_logits(&mut db, file, &expected("bert"), softplus);
@@ -105,7 +109,8 @@ fn check_exports(logits_of: impl Fn(&mut Db, &Path, &[&str]) -> Logits) {
                 backbone.display()
             ));
             let folder = export(&mut db, &model);
-            let logits = logits_of(&mut db, &folder, &["good", "the food was bad", &"good room ".repeat(9)]);
+            let logits =
+                logits_of(&mut db, &folder, &["good", "the food was bad", &"good room ".repeat(9)]);
             assert_logits(&mut db, &model, &logits, f64::exp);
         }
     }
@@ -121,7 +126,9 @@ fn the_stock_classifier_in_an_export_gives_the_same_logits() {
     check_exports(|db, folder, texts| {
         fs::remove_dir_all(folder.join("pg_enn")).unwrap();
         db.run(&import("stock", folder, r#""max_tokens": 9"#));
-        let logits = |text: &&str| (text.to_string(), evidence(db, "stock", text).iter().map(|e| e.ln()).collect());
+        let logits = |text: &&str| {
+            (text.to_string(), evidence(db, "stock", text).iter().map(|e| e.ln()).collect())
+        };
         texts.iter().map(logits).collect()
     });
 }
@@ -149,7 +156,9 @@ fn transformers_gives_the_same_logits_with_an_export() {
 fn an_import_with_other_labels_is_not_deployed() {
     let mut db = Db::with_model();
     db.run(&import("m", &classifiers().join("bert"), ""));
-    assert!(db.notices().contains("version 2 of model \"m\" is kept, but not deployed: its labels"));
+    assert!(
+        db.notices().contains("version 2 of model \"m\" is kept, but not deployed: its labels")
+    );
     db.run(&training("m", ""));
     assert_eq!(db.text("SELECT enn_version(enn_opinion('good'))"), "3");
 }
@@ -162,9 +171,14 @@ fn a_pickle_that_would_run_a_command_is_refused() {
     let length = (command.len() as u32).to_le_bytes();
     let preamble = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.N.N.";
     let call = b"}X\x01\0\0\0wcos\nsystem\nX";
-    fs::write(&file, [&preamble[..], call, &length, command.as_bytes(), b"\x85Rs.]."].concat()).unwrap();
+    fs::write(&file, [&preamble[..], call, &length, command.as_bytes(), b"\x85Rs.]."].concat())
+        .unwrap();
     let options = format!(r#""backbone": "{}""#, fixtures.join("bert").display());
-    db.fails(&import("m", &file, &options), "0A000", "the entry \"w\" of the PyTorch file is not a tensor");
+    db.fails(
+        &import("m", &file, &options),
+        "0A000",
+        "the entry \"w\" of the PyTorch file is not a tensor",
+    );
     assert!(!trace.exists());
 }
 

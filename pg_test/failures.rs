@@ -78,12 +78,16 @@ fn kill_a_training(cluster: &Cluster, signal: &str) -> Db {
     succeed(cluster.command("sh").args(["-c", &format!("kill -{signal} {pid}")]));
     assert!(running.join().unwrap().is_err());
     if signal == "KILL" {
-        eventually("the server has recovered", || cluster.log().matches("ready to accept").count() == 2);
+        eventually("the server has recovered", || {
+            cluster.log().matches("ready to accept").count() == 2
+        });
     }
 
     let mut db = db.session();
     let statuses = "SELECT status FROM enn.runs ORDER BY id";
-    eventually("the run is seen to have ended", || db.rows(statuses) == ["succeeded", "interrupted"]);
+    eventually("the run is seen to have ended", || {
+        db.rows(statuses) == ["succeeded", "interrupted"]
+    });
     assert_eq!(db.text(OPINIONS), before);
     db
 }
@@ -113,11 +117,22 @@ fn a_full_disk_loses_nothing_and_leaves_the_old_version_serving() {
     db.run("CREATE VIEW few AS TABLE labeled LIMIT 20");
     let before = db.text(OPINIONS);
     let mut cramped = db.session();
-    succeed(cluster.command("prlimit").args(["--fsize=2000000", "--pid", &cramped.pid().to_string()]));
+    succeed(cluster.command("prlimit").args([
+        "--fsize=2000000",
+        "--pid",
+        &cramped.pid().to_string(),
+    ]));
 
     cramped.fails("CALL train_enn('m', 'long')", "58030", "temporary file");
-    cramped.fails(r#"CALL train_enn('m', 'few', options => '{"epochs": 0.1}')"#, "XX000", "could not extend");
-    assert_eq!(db.rows("SELECT status FROM enn.runs ORDER BY id"), ["succeeded", "failed", "failed"]);
+    cramped.fails(
+        r#"CALL train_enn('m', 'few', options => '{"epochs": 0.1}')"#,
+        "XX000",
+        "could not extend",
+    );
+    assert_eq!(
+        db.rows("SELECT status FROM enn.runs ORDER BY id"),
+        ["succeeded", "failed", "failed"]
+    );
     assert_eq!(db.text("SELECT count(*) FROM enn.file"), "5");
     assert_eq!(cramped.text(OPINIONS), before);
 

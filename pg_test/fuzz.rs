@@ -13,8 +13,20 @@ use crate::exchange::classifiers;
 use crate::harness::{Db, server_folder};
 
 const SPLICES: [&[u8]; 14] = [
-    b"0", b"-1", b"1e308", b"4294967296", b"18446744073709551615", b"null", b"[]", b"{}", b"\"\"",
-    b"[[[[[[[[", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\0", b"\0\0\xc0\x7f",
+    b"0",
+    b"-1",
+    b"1e308",
+    b"4294967296",
+    b"18446744073709551615",
+    b"null",
+    b"[]",
+    b"{}",
+    b"\"\"",
+    b"[[[[[[[[",
+    b"\xff\xff\xff\xff",
+    b"\xff\xff\xff\x7f",
+    b"\0\0\0\0",
+    b"\0\0\xc0\x7f",
 ];
 
 /// Edits fall within the first `reach` bytes, where a file keeps its structure.
@@ -70,7 +82,8 @@ impl Target {
 
     fn binary(&mut self, then: &str, input: &[u8]) {
         let length = (input.len() as u32).to_be_bytes();
-        let row = [&b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0\0\x01"[..], &length, input, b"\xff\xff"].concat();
+        let row = [&b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0\0\x01"[..], &length, input, b"\xff\xff"]
+            .concat();
         let mut copy = self.db.client.copy_in("COPY received FROM STDIN BINARY").unwrap();
         copy.write_all(&row).unwrap();
         let outcome = copy.finish().and_then(|_| self.db.client.batch_execute(then));
@@ -91,10 +104,14 @@ fn fuzz_type(kind: &str, send: &str, value: &str, uses: &str) {
     let mut db = Db::with_model();
     db.run(&format!("CREATE TABLE received (v {kind})"));
     let text = db.text(&format!("SELECT {value} FROM labeled WHERE id < 9 LIMIT 1"));
-    let bytes: Vec<u8> = db.value(&format!("SELECT {send}({value}) FROM labeled WHERE id < 9 LIMIT 1"));
+    let bytes: Vec<u8> =
+        db.value(&format!("SELECT {send}({value}) FROM labeled WHERE id < 9 LIMIT 1"));
     let mut target = Target::new(db);
     for mutant in mutants(text.as_bytes(), usize::MAX, 2000) {
-        target.text(&format!("{uses} FROM (SELECT $1::text::{kind} AS v) AS given GROUP BY v::text"), &mutant);
+        target.text(
+            &format!("{uses} FROM (SELECT $1::text::{kind} AS v) AS given GROUP BY v::text"),
+            &mutant,
+        );
     }
     for mutant in mutants(&bytes, usize::MAX, 1000) {
         target.binary(&format!("{uses} FROM received GROUP BY v::text"), &mutant);
@@ -104,7 +121,8 @@ fn fuzz_type(kind: &str, send: &str, value: &str, uses: &str) {
 
 #[test]
 fn opinions_are_read_safely() {
-    let uses = "SELECT max(dissonance(v) + enn_probability(v, NULL)), prevalence_posterior(v)::text";
+    let uses =
+        "SELECT max(dissonance(v) + enn_probability(v, NULL)), prevalence_posterior(v)::text";
     fuzz_type("opinion", "enn.opinion_send", "enn_opinion(text)", uses);
 }
 
@@ -123,11 +141,16 @@ fn options_are_read_safely() {
              CALL train_enn('m', 1::regclass, options => options::jsonb);
          EXCEPTION WHEN undefined_table THEN NULL; END $$",
     );
-    let valid = br#"{"epochs":2,"batch_size":16,"seed":7,"loss":"log","positive_label":"a","beta_oe":0.5}"#;
+    let valid =
+        br#"{"epochs":2,"batch_size":16,"seed":7,"loss":"log","positive_label":"a","beta_oe":0.5}"#;
     for mutant in mutants(valid, usize::MAX, 2000) {
         target.text("SELECT read_options($1)::text", &mutant);
     }
-    target.db.fails("SELECT read_options(repeat('[', 500) || repeat(']', 500))", "22000", "recursion");
+    target.db.fails(
+        "SELECT read_options(repeat('[', 500) || repeat(']', 500))",
+        "22000",
+        "recursion",
+    );
     target.finish();
 }
 
@@ -145,10 +168,18 @@ fn checkpoints_are_read_safely() {
         );
         let (valid, manifest) = (fs::read(file).unwrap(), file.with_file_name("manifest.json"));
         let pins = fs::read_to_string(&manifest).ok();
-        let pin = |content: &[u8]| format!("{}\",\n      \"bytes\": {}", hex::encode(Sha256::digest(content)), content.len());
+        let pin = |content: &[u8]| {
+            format!(
+                "{}\",\n      \"bytes\": {}",
+                hex::encode(Sha256::digest(content)),
+                content.len()
+            )
+        };
         for mutant in mutants(&valid, reach, 100).chain([valid.clone()]) {
             // The manifest is made to agree, or the mutant would get no further than its hash.
-            pins.iter().for_each(|pins| fs::write(&manifest, pins.replace(&pin(&valid), &pin(&mutant))).unwrap());
+            pins.iter().for_each(|pins| {
+                fs::write(&manifest, pins.replace(&pin(&valid), &pin(&mutant))).unwrap()
+            });
             fs::write(file, &mutant).unwrap();
             let outcome = target.db.client.batch_execute(&import);
             target.db.run("ROLLBACK");

@@ -12,17 +12,30 @@ fn with_encoding(encoding: &str) -> Db {
 #[test]
 fn other_encodings_give_the_opinions_and_messages_of_utf8() {
     // The second is cut inside a character.
-    let opinions = "SELECT enn_opinion('Le café était très bon'), enn_opinion('a' || repeat('é ', 20000))";
+    let opinions =
+        "SELECT enn_opinion('Le café était très bon'), enn_opinion('a' || repeat('é ', 20000))";
     let expected = Db::new().text(opinions);
     for encoding in ["LATIN1", "SQL_ASCII", "EUC_JP"] {
         let mut db = with_encoding(encoding);
         assert_eq!(db.text(opinions), expected, "{encoding}");
-        db.run("UPDATE labeled SET label = label || ' é'; ALTER TABLE labeled RENAME text TO critère");
-        db.run(&format!("CALL train_enn('modèle', 'labeled', text_column => 'critère', {})", quickly("")));
+        db.run(
+            "UPDATE labeled SET label = label || ' é'; ALTER TABLE labeled RENAME text TO critère",
+        );
+        db.run(&format!(
+            "CALL train_enn('modèle', 'labeled', text_column => 'critère', {})",
+            quickly("")
+        ));
         assert!(db.notices().contains("model \"modèle\" is deployed"));
         db.run("SET enn.model = 'modèle'");
-        assert_eq!(db.text("SELECT enn_label(enn_opinion('good kind')::text::opinion)"), "positive é");
-        db.fails("SELECT enn_probability(enn_opinion('a'), 'à')", "22023", "\"à\" Its labels are \"negative é\"");
+        assert_eq!(
+            db.text("SELECT enn_label(enn_opinion('good kind')::text::opinion)"),
+            "positive é"
+        );
+        db.fails(
+            "SELECT enn_probability(enn_opinion('a'), 'à')",
+            "22023",
+            "\"à\" Its labels are \"negative é\"",
+        );
     }
 }
 
@@ -32,7 +45,8 @@ fn what_an_encoding_cannot_hold_is_read_past_or_refused() {
     ascii.holds(r"SELECT enn_opinion(E'good caf\xe9') IS NOT NULL");
     ascii.run(r"UPDATE labeled SET label = label || E'\xe9'");
     ascii.fails(&training("m", ""), "22021", "0xe9");
-    let emoji = r#"SELECT '{"label":"\ud83d\ude00","alpha":[2,1],"ood":false,"format":1}'::opinion"#;
+    let emoji =
+        r#"SELECT '{"label":"\ud83d\ude00","alpha":[2,1],"ood":false,"format":1}'::opinion"#;
     with_encoding("LATIN1").fails(emoji, "22P05", "LATIN1");
 }
 

@@ -31,7 +31,8 @@ fn retrains_while_clients_score(settings: &str) {
     let scoring = "INSERT INTO seen SELECT min(version), max(version)
                    FROM labeled, enn_version(enn_opinion(text, 'better')) AS version";
     fs::write(&script, scoring).unwrap();
-    let score = || succeed(cluster.command("pgbench").args(["-n", "-c3", "-T1", "-f"]).arg(&script));
+    let score =
+        || succeed(cluster.command("pgbench").args(["-n", "-c3", "-T1", "-f"]).arg(&script));
     let mut db = cluster.connect("postgres");
     let jobs = "SELECT status FROM cron.job_run_details WHERE end_time IS NOT NULL";
     crate::harness::eventually("both jobs have ended", || {

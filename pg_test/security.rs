@@ -19,7 +19,10 @@ fn an_ordinary_role_scores_and_does_nothing_else() {
         ("CALL train_enn('mine', 'labeled')", "enn_trainer"),
         ("CALL enn_calibrate('mine', 'labeled', 'shop', from_model => 'sentiment')", "enn_trainer"),
         (&format!("SELECT enn_import('mine', '{backbone}')"), "enn_trainer"),
-        (&format!("SELECT enn_export('sentiment', '{}')", folder.display()), "pg_write_server_files"),
+        (
+            &format!("SELECT enn_export('sentiment', '{}')", folder.display()),
+            "pg_write_server_files",
+        ),
         ("SELECT enn_deploy('m', 1)", "must be owner"),
         ("SELECT enn_rollback('m')", "must be owner"),
         ("SELECT enn_drop_model('m')", "must be owner"),
@@ -45,7 +48,11 @@ fn files_and_downloads_need_the_file_roles() {
     // Not a valid name, so nothing would be fetched if the check were missing.
     trainer.fails("CALL train_enn('m', 'labeled', backbone => 'a/b/c')", DENIED, "download");
     trainer.fails("SELECT enn_import('m', 'a/b/c')", DENIED, "download");
-    trainer.fails(r#"SELECT enn_import('m', '/no/such', '{"backbone": "a/b/c"}')"#, DENIED, "download");
+    trainer.fails(
+        r#"SELECT enn_import('m', '/no/such', '{"backbone": "a/b/c"}')"#,
+        DENIED,
+        "download",
+    );
     trainer.run(&training("m", ""));
 }
 
@@ -83,7 +90,9 @@ fn nothing_is_learnt_from_rows_that_the_caller_may_not_see() {
     );
     let mut trainer = db.session_as(&role);
     trainer.run(&training("m", ""));
-    db.holds("SELECT count(DISTINCT fingerprint) = 1 FROM enn.versions WHERE model IN ('m', 'open')");
+    db.holds(
+        "SELECT count(DISTINCT fingerprint) = 1 FROM enn.versions WHERE model IN ('m', 'open')",
+    );
     trainer.run("SELECT enn_evaluate('m', 'labeled')");
     trainer.fails(&format!("CALL train_enn('m', 'closed', {})", quickly("")), DENIED, "closed");
     trainer.fails("SELECT enn_evaluate('m', 'labeled', 'closed')", DENIED, "closed");
@@ -101,16 +110,22 @@ fn a_users_view_runs_as_that_user() {
     let mut db = Db::with_task();
     let role = db.trainer("trainer");
     let mut trainer = db.session_as(&role);
-    trainer.run("CREATE TEMP VIEW who AS SELECT text, label || ' ' || current_user AS label FROM labeled");
+    trainer.run(
+        "CREATE TEMP VIEW who AS SELECT text, label || ' ' || current_user AS label FROM labeled",
+    );
     trainer.run(&format!("CALL train_enn('m', 'who', {})", quickly("")));
-    assert_eq!(db.text("SELECT labels[1] FROM enn.models WHERE name = 'm'"), format!("negative {role}"));
+    assert_eq!(
+        db.text("SELECT labels[1] FROM enn.models WHERE name = 'm'"),
+        format!("negative {role}")
+    );
 }
 
 #[test]
 fn hostile_names_stay_data() {
     let mut db = Db::with_task();
     let name = "x'\"; DROP TABLE other; --\n%s $1 \\ ../../é";
-    let (literal, identifier) = (format!("$name${name}$name$"), format!("\"{}\"", name.replace('"', "\"\"")));
+    let (literal, identifier) =
+        (format!("$name${name}$name$"), format!("\"{}\"", name.replace('"', "\"\"")));
     db.run(&format!(
         r#"CREATE SCHEMA {identifier};
            CREATE TABLE {identifier}.{identifier} AS
@@ -118,14 +133,18 @@ fn hostile_names_stay_data() {
            FROM labeled"#
     ));
     let table = format!("$table${identifier}.{identifier}$table$");
-    db.run(&format!("CALL train_enn({literal}, {table}, 'other', {literal}, 'select', 't.*', {})", quickly("")));
+    db.run(&format!(
+        "CALL train_enn({literal}, {table}, 'other', {literal}, 'select', 't.*', {})",
+        quickly("")
+    ));
     db.run(&format!("CALL enn_backfill({table}, {literal}, '$1', {literal})"));
     db.holds(&format!(
         r#"SELECT avg((enn_label("$1"::text::opinion) = "select")::int) > 0.9 AND bool_and(enn_model("$1") = {literal})
            FROM {identifier}.{identifier}"#
     ));
     db.run(&format!("SELECT enn_evaluate({literal}, {table}, NULL, {literal}, 'select')"));
-    let error = db.fails(&format!("SELECT enn_opinion('a', {literal}, 9)"), "42704", "no version 9");
+    let error =
+        db.fails(&format!("SELECT enn_opinion('a', {literal}, 9)"), "42704", "no version 9");
     assert!(!error.message().contains('\n'));
     db.run(&format!("SELECT enn_drop_model({literal}); TABLE other"));
 }

@@ -10,7 +10,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const FIXTURE: &str = "pg_test/fixtures/stored.sql";
 
 fn extension_folder(db: &mut Db) -> PathBuf {
-    PathBuf::from(db.text("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'")).join("extension")
+    PathBuf::from(db.text("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'"))
+        .join("extension")
 }
 
 /// Every object of the extension, with its definition, rights and comment.
@@ -18,8 +19,12 @@ fn schema(db: &mut Db) -> Vec<String> {
     let options = ["--schema-only", "--binary-upgrade", "-d", &db.name];
     let dump = succeed(Cluster::shared().command("pg_dump").args(options));
     let is_incidental = |line: &&str| line.contains("binary_upgrade") || line.contains("frozenxid");
-    let lines: Vec<_> = dump.lines().filter(|line| !line.starts_with(['\\', '-']) && !is_incidental(line)).collect();
-    let mut statements: Vec<_> = lines.join("\n").split(";\n").map(|it| it.trim().to_owned()).collect();
+    let lines: Vec<_> = dump
+        .lines()
+        .filter(|line| !line.starts_with(['\\', '-']) && !is_incidental(line))
+        .collect();
+    let mut statements: Vec<_> =
+        lines.join("\n").split(";\n").map(|it| it.trim().to_owned()).collect();
     statements.extend(db.rows("SELECT unnest(extconfig)::regclass FROM pg_extension"));
     statements.sort();
     statements
@@ -36,10 +41,15 @@ fn every_released_schema_upgrades_to_that_of_a_fresh_install() {
         fs::copy(&script, folder.join(format!("pg_enn--was{version}.sql"))).unwrap();
         fs::write(folder.join(format!("pg_enn--was{version}--{version}.sql")), "").unwrap();
         let mut db = Cluster::shared().empty_database("");
-        db.run(&format!("CREATE EXTENSION pg_enn VERSION 'was{version}'; ALTER EXTENSION pg_enn UPDATE"));
+        db.run(&format!(
+            "CREATE EXTENSION pg_enn VERSION 'was{version}'; ALTER EXTENSION pg_enn UPDATE"
+        ));
         let (upgraded, expected) = (schema(&mut db), schema(&mut fresh));
-        let differing: Vec<_> =
-            upgraded.iter().chain(&expected).filter(|it| upgraded.contains(it) != expected.contains(it)).collect();
+        let differing: Vec<_> = upgraded
+            .iter()
+            .chain(&expected)
+            .filter(|it| upgraded.contains(it) != expected.contains(it))
+            .collect();
         assert!(differing.is_empty(), "from {version}, sql/upgrade does not give: {differing:#?}");
     }
 }
@@ -61,7 +71,15 @@ fn models_keep_serving_through_an_update() {
 #[test]
 fn what_the_first_release_stored_is_still_read() {
     let mut db = Cluster::shared().empty_database("");
-    succeed(Command::new("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-d", &db.name, "-f", FIXTURE]));
+    succeed(Command::new("psql").args([
+        "-X",
+        "-v",
+        "ON_ERROR_STOP=1",
+        "-d",
+        &db.name,
+        "-f",
+        FIXTURE,
+    ]));
     db.run("SET enn.precision = f32");
     db.holds(
         "SELECT bool_and(enn.opinion_send(op) = bytes
@@ -89,8 +107,10 @@ fn write_the_stored_fixture() {
          DROP TABLE labeled, other",
     );
     let dump = succeed(Cluster::shared().command("pg_dump").args(["--no-owner", "-d", &db.name]));
-    let is_needed = |line: &&str| !line.is_empty() && !line.starts_with("--") && !line.contains("restrict ");
-    fs::write(FIXTURE, dump.lines().filter(is_needed).collect::<Vec<_>>().join("\n") + "\n").unwrap();
+    let is_needed =
+        |line: &&str| !line.is_empty() && !line.starts_with("--") && !line.contains("restrict ");
+    fs::write(FIXTURE, dump.lines().filter(is_needed).collect::<Vec<_>>().join("\n") + "\n")
+        .unwrap();
 }
 
 #[test]
