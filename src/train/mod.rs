@@ -15,7 +15,7 @@ mod student;
 
 pub use calibrate::Holdout;
 pub use corpus::{Corpus, MAX_ROWS};
-pub use options::{Deploy, Loss, Method, Options, Schedule, Tuning, Updates};
+pub use options::{Deploy, Keys, Loss, Method, Options, Schedule, Tuning, Updates};
 
 pub use student::{Student, Trainable, Trunk};
 
