@@ -126,7 +126,7 @@ fn a_full_disk_loses_nothing_and_leaves_the_old_version_serving() {
     cramped.fails("CALL train_enn('m', 'long')", "58030", "temporary file");
     cramped.fails(
         r#"CALL train_enn('m', 'few', options => '{"epochs": 0.1}')"#,
-        "XX000",
+        "53100",
         "could not extend",
     );
     assert_eq!(

@@ -68,7 +68,8 @@ fn fifty_megabytes_are_cut_and_never_held() {
          CREATE VIEW both_sizes AS SELECT text, label FROM labeled UNION ALL SELECT text, label FROM huge",
     );
     let mut reader = db.session();
-    reader.run("SET enn.model = 'm'");
+    // JIT would map more of LLVM than the text takes.
+    reader.run("SET enn.model = 'm'; SET jit = off");
     reader.run(&format!("CALL train_enn('n', 'both_sizes', 'huge', {})", quickly("")));
     reader.run("CALL enn_backfill('huge', 'text', 'op')");
     reader.holds("SELECT bool_and(op = enn_opinion(text) AND op = enn_opinion(substr(text, 1, 9999))) FROM huge");

@@ -184,7 +184,7 @@ fn a_hostile_search_path_is_harmless() {
     db.run(&train);
     db.run(&train);
     db.run("CALL enn_backfill('labeled', 'text', 'op', 'm')");
-    db.run("SELECT enn_rollback('m'), enn_evaluate('m', 'labeled', 'other'); SELECT enn_set_owner('m', 'postgres')");
+    db.run("SELECT enn_rollback('m'); SELECT enn_evaluate('m', 'labeled', 'other'); SELECT enn_set_owner('m', 'postgres')");
     db.run("TABLE enn.models; TABLE enn.runs; TABLE enn.progress; SELECT enn_drop_model('m')");
     db.fails("SELECT enn_deploy('m', NULL)", "22004", "version");
     assert_eq!(db.text("SELECT count(op) FROM labeled"), "400");
@@ -197,6 +197,7 @@ fn it_installs_in_a_hostile_schema_and_works_with_an_empty_search_path() {
     db.add_task();
     db.run(TRAPS);
     let mut db = db.session();
+    db.run("DROP FUNCTION traps.enn_opinions");
     db.run("CREATE EXTENSION pg_enn SCHEMA traps; ALTER TABLE labeled ADD op traps.opinion; SET search_path = ''");
     db.run(&format!("CALL traps.train_enn('m', 'public.labeled', {})", quickly("")));
     db.run("CALL traps.enn_backfill('public.labeled', 'text', 'op', 'm')");

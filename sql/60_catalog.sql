@@ -1,5 +1,6 @@
 -- Where models are kept. The library reads and writes these tables as their owner, after it has
 -- checked the caller's rights. Nothing is seeded here, so a restore collides with nothing.
+-- There are no foreign keys, because a parallel restore loads these tables in any order.
 
 -- From here on there are expressions, whose names must not be looked up in a user's schema.
 SET LOCAL search_path = pg_catalog, pg_temp;
@@ -23,7 +24,7 @@ CREATE TABLE enn.model_entry (
 COMMENT ON TABLE enn.model_entry IS 'every model that ever had a version';
 
 CREATE TABLE enn.version_entry (
-    model text REFERENCES enn.model_entry,
+    model text,
     version integer,
     fingerprint text NOT NULL,
     manifest text NOT NULL,
@@ -43,14 +44,13 @@ CREATE INDEX version_entry_fingerprint ON enn.version_entry (fingerprint);
 COMMENT ON INDEX enn.version_entry_fingerprint IS 'from an opinion to its manifest';
 
 CREATE TABLE enn.deployment (
-    model text REFERENCES enn.model_entry,
+    model text,
     step integer,
     version integer,
     fallbacks integer[] NOT NULL,
     deployed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     deployed_by text NOT NULL,
-    PRIMARY KEY (model, step),
-    FOREIGN KEY (model, version) REFERENCES enn.version_entry
+    PRIMARY KEY (model, step)
 );
 COMMENT ON TABLE enn.deployment IS
     'append-only; the last step of a model names its deployed version, and those a rollback tries';
@@ -62,7 +62,7 @@ CREATE TABLE enn.file (
 COMMENT ON TABLE enn.file IS 'weights, tokenizers and configurations, each stored once';
 
 CREATE TABLE enn.file_chunk (
-    sha256 text REFERENCES enn.file,
+    sha256 text,
     position integer,
     content bytea NOT NULL,
     PRIMARY KEY (sha256, position)
@@ -74,9 +74,8 @@ ALTER TABLE enn.file_chunk ALTER content SET STORAGE EXTERNAL;
 CREATE TABLE enn.version_file (
     model text,
     version integer,
-    sha256 text REFERENCES enn.file,
-    PRIMARY KEY (model, version, sha256),
-    FOREIGN KEY (model, version) REFERENCES enn.version_entry
+    sha256 text,
+    PRIMARY KEY (model, version, sha256)
 );
 COMMENT ON TABLE enn.version_file IS 'the files of each version that is not dropped';
 
