@@ -9,6 +9,9 @@ use crate::harness::{Db, copy_for_server, server_folder, succeed, tiny_backbone,
 
 type Logits = BTreeMap<String, Vec<f64>>;
 
+/// Under this option the logits can be read back from the strengths.
+const EXP: &str = r#""activation": "exp""#;
+
 /// Written by `tests/reference/classifiers.py`.
 pub fn classifiers() -> PathBuf {
     copy_for_server(Path::new("pg_test/fixtures/classifiers"))
@@ -70,7 +73,7 @@ fn an_export_comes_back_as_the_same_model_in_another_database() {
 fn classifiers_of_each_family_give_the_logits_of_transformers() {
     let (mut db, fixtures) = (Db::new(), classifiers());
     for family in ["bert", "distilbert", "roberta"] {
-        db.run(&import(family, &fixtures.join(family), ""));
+        db.run(&import(family, &fixtures.join(family), EXP));
         assert_logits(&mut db, family, &expected(family), f64::exp);
     }
     assert_eq!(db.text("SELECT labels FROM enn.models WHERE name = 'bert'"), "{low,middle,high}");
@@ -78,8 +81,21 @@ fn classifiers_of_each_family_give_the_logits_of_transformers() {
     let bert = fixtures.join("bert");
     fs::remove_file(bert.join("model.safetensors")).unwrap();
     fs::copy(fixtures.join("zip.pt"), bert.join("pytorch_model.bin")).unwrap();
-    db.run(&import("pickled", &bert, ""));
+    db.run(&import("pickled", &bert, EXP));
     assert_logits(&mut db, "pickled", &expected("bert"), f64::exp);
+}
+
+#[test]
+fn a_classifier_gives_its_probabilities_and_claims_no_evidence() {
+    let mut db = Db::new();
+    db.run(&import("m", &classifiers().join("bert"), ""));
+    for (text, logits) in expected("bert") {
+        let first = logits[0].exp() / logits.iter().map(|logit| logit.exp()).sum::<f64>();
+        db.holds(&format!(
+            "SET enn.precision = f32; SELECT abs(enn_probability(op, 'low') - {first}) < 1e-4 AND vacuity(op) IS NULL
+             FROM enn_opinion('{text}', 'm') AS op"
+        ));
+    }
 }
 
 #[test]
@@ -101,7 +117,7 @@ fn check_exports(logits_of: impl Fn(&mut Db, &Path, &[&str]) -> Logits) {
     for family in ["bert", "distilbert", "roberta"] {
         let backbone = fixtures.join(family);
         fs::copy(&tokenizer, backbone.join("tokenizer.json")).unwrap();
-        for pooling in ["mean", "pooled", "pooled_relu"] {
+        for pooling in ["mean", "pooled", "pooled_relu", "state"] {
             let model = format!("{family} {pooling}");
             db.run(&format!(
                 r#"CALL train_enn('{model}', 'labeled', backbone => '{}',
@@ -125,7 +141,7 @@ fn export_tokenizer(db: &mut Db, fixtures: &Path) -> PathBuf {
 fn the_stock_classifier_in_an_export_gives_the_same_logits() {
     check_exports(|db, folder, texts| {
         fs::remove_dir_all(folder.join("pg_enn")).unwrap();
-        db.run(&import("stock", folder, r#""max_tokens": 9"#));
+        db.run(&import("stock", folder, &format!(r#"{EXP}, "max_tokens": 9"#)));
         let logits = |text: &&str| {
             (text.to_string(), evidence(db, "stock", text).iter().map(|e| e.ln()).collect())
         };

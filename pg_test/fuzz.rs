@@ -158,6 +158,12 @@ fn options_are_read_safely() {
 fn checkpoints_are_read_safely() {
     let (mut db, fixtures, export) = (Db::with_model(), classifiers(), server_folder());
     db.run(&format!("SELECT enn_export('m', '{}')", export.display()));
+    let scratch = ["gru", "bag_of_words"].map(|backbone| {
+    let folder = server_folder();
+    db.run(&format!(r#"CALL train_enn('{backbone}', 'labeled', backbone => '{backbone}', options => '{{"epochs": 1}}')"#));
+    db.run(&format!("SELECT enn_export('{backbone}', '{}')", folder.display()));
+    folder
+});
     let mut target = Target::new(db);
     let bert = fixtures.join("bert");
     let with_backbone = format!(r#"{{"backbone": "{}"}}"#, bert.display());
@@ -188,6 +194,11 @@ fn checkpoints_are_read_safely() {
     };
     for file in fs::read_dir(export.join("pg_enn")).unwrap() {
         fuzz(&export, "{}", &file.unwrap().path(), 2500);
+    }
+    for export in &scratch {
+        for file in ["manifest.json", "tokenizer.json"] {
+            fuzz(export, "{}", &export.join("pg_enn").join(file), 2500);
+        }
     }
     for file in ["config.json", "model.safetensors", "vocab.txt"] {
         fuzz(&bert, "{}", &bert.join(file), 2500);

@@ -117,6 +117,13 @@ fn settings_are_checked_and_reported() {
         "SELECT name, value FROM enn_info() WHERE name IN ('device', 'precision', 'threads')";
     db.run("SET enn.threads = 1; SET enn.precision = f32; SET enn.device = cpu");
     assert_eq!(db.rows(info), ["device|cpu", "precision|f32", "threads|1"]);
+    db.run("SELECT vacuity('good'), enn_unload()");
+    let threads = std::path::PathBuf::from(format!("/proc/{}/task", db.pid()));
+    crate::harness::eventually("the threads have ended", || {
+        threads.read_dir().unwrap().count() == 1
+    });
+    db.run("RESET enn.device");
+    db.holds("SELECT bool_or(name = 'why_no_gpu' OR value ~ '^cuda:') FROM enn_info()");
     db.fails("SET enn.device = 'tpu'", "22023", "cuda:N");
     db.fails("SET enn.precision = 'f8'", "22023", "int8");
     db.fails("SET enn.threads = -1", "22023", "-1");

@@ -18,7 +18,9 @@ fn extension_folder(db: &mut Db) -> PathBuf {
 fn schema(db: &mut Db) -> Vec<String> {
     let options = ["--schema-only", "--binary-upgrade", "-d", &db.name];
     let dump = succeed(Cluster::shared().command("pg_dump").args(options));
-    let is_incidental = |line: &&str| line.contains("binary_upgrade") || line.contains("frozenxid");
+    let is_incidental = |line: &&str| {
+        ["binary_upgrade", "frozenxid", "WHERE oid = "].iter().any(|it| line.contains(it))
+    };
     let lines: Vec<_> = dump
         .lines()
         .filter(|line| !line.starts_with(['\\', '-']) && !is_incidental(line))

@@ -6,11 +6,11 @@ COMMENT ON FUNCTION enn_opinion_from_alpha(float8[]) IS 'an opinion from Dirichl
 
 CREATE FUNCTION vacuity(opinion) RETURNS float8
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_vacuity';
-COMMENT ON FUNCTION vacuity(opinion) IS 'uncertainty from lack of evidence, from 0 to 1';
+COMMENT ON FUNCTION vacuity(opinion) IS 'uncertainty from lack of evidence, from 0 to 1; NULL for a softmax model';
 
 CREATE FUNCTION dissonance(opinion) RETURNS float8
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_dissonance';
-COMMENT ON FUNCTION dissonance(opinion) IS 'uncertainty from conflicting evidence, from 0 to 1';
+COMMENT ON FUNCTION dissonance(opinion) IS 'uncertainty from conflicting evidence, from 0 to 1; NULL for a softmax model';
 
 CREATE FUNCTION enn_entropy(opinion) RETURNS float8
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
@@ -19,6 +19,11 @@ COMMENT ON FUNCTION enn_entropy(opinion) IS 'entropy of the expected probabiliti
 CREATE FUNCTION enn_label(opinion) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION enn_label(opinion) IS 'the label with the most evidence';
+
+CREATE FUNCTION enn_ood_score(opinion) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_ood_score(opinion) IS
+    'how strange a text is: its vacuity, or for a softmax model one less the largest probability';
 
 CREATE FUNCTION enn_is_ood(opinion) RETURNS boolean
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';

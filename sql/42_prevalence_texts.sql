@@ -1,15 +1,18 @@
 -- The aggregates over text, which score it in batches with the model that enn.model names.
 
 CREATE FUNCTION enn.add_text(internal, text) RETURNS internal
-    STABLE PARALLEL SAFE COST 10000 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_text';
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_text';
 COMMENT ON FUNCTION enn.add_text(internal, text) IS 'adds a row';
 
 CREATE FUNCTION enn.add_text(internal, text, text) RETURNS internal
-    STABLE PARALLEL SAFE COST 10000 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_text';
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_text';
 COMMENT ON FUNCTION enn.add_text(internal, text, text) IS 'adds a row';
 
 CREATE FUNCTION enn.add_text(internal, text, text, float8) RETURNS internal
-    STABLE PARALLEL SAFE COST 10000 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_text';
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_text';
 COMMENT ON FUNCTION enn.add_text(internal, text, text, float8) IS 'adds a row';
 
 CREATE FUNCTION enn.combine_texts(internal, internal) RETURNS internal

@@ -90,7 +90,7 @@ impl Cluster {
         standby
     }
 
-    fn configure(&self, settings: &str) {
+    pub fn configure(&self, settings: &str) {
         let file = self.data().join("postgresql.conf");
         let (old, socket) = (fs::read_to_string(&file).unwrap(), self.folder.display());
         let private = format!("listen_addresses = ''\nunix_socket_directories = '{socket}'");

@@ -58,14 +58,18 @@ impl Db {
     /// Each row as `psql -At` prints it.
     #[track_caller]
     pub fn rows(&mut self, sql: &str) -> Vec<String> {
-        let messages = expect(self.client.simple_query(sql), sql);
+        expect(self.try_rows(sql), sql)
+    }
+
+    pub fn try_rows(&mut self, sql: &str) -> Result<Vec<String>, postgres::Error> {
+        let messages = self.client.simple_query(sql)?;
         let line = |message| match message {
             SimpleQueryMessage::Row(row) => {
                 Some((0..row.len()).map(|i| row.get(i).unwrap_or("")).collect::<Vec<_>>().join("|"))
             }
             _ => None,
         };
-        messages.into_iter().filter_map(line).collect()
+        Ok(messages.into_iter().filter_map(line).collect())
     }
 
     /// The whole result as `psql -At` prints it.

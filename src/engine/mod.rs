@@ -1,8 +1,11 @@
-//! Inference: from texts to opinions, on the CPU's kernels or through candle.
+//! Inference: from texts to opinions, on the CPU's kernels or on a GPU.
 
+mod backend;
 mod cache;
 pub mod cpu;
 mod explain;
+pub mod gpu;
+mod gru;
 mod readout;
 mod runtime;
 mod scorer;

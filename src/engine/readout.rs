@@ -3,7 +3,7 @@
 use super::cpu::{Kernel, rows};
 use super::sections::{Reader, Writer};
 use crate::Result;
-use crate::model::{Affine, Density, Head, Pooling, Signals, States};
+use crate::model::{Affine, Density, Dropout, Head, Pooling, Signals, States};
 
 /// The weight and bias of a linear map or a layer norm.
 #[derive(Clone, Copy)]
@@ -32,9 +32,17 @@ impl<'a> AffineView<'a> {
     }
 }
 
+/// One pass of a text through the encoder.
+pub struct Pass {
+    pub states: States,
+    /// Before the output layer.
+    pub dropout: Option<Dropout>,
+}
+
 type Squash = fn(f32) -> f32;
 
 pub struct Readout<'a> {
+    pooling: Pooling,
     output: AffineView<'a>,
     dense: Option<(AffineView<'a>, Squash)>,
     density: Option<(AffineView<'a>, &'a [f32])>,
@@ -57,22 +65,40 @@ impl<'a> Readout<'a> {
     pub fn read(pooling: Pooling, reader: &mut Reader<'a>) -> Self {
         let output = AffineView::read(reader);
         let squash: Option<Squash> = match pooling {
-            Pooling::Mean => None,
+            Pooling::Mean | Pooling::State => None,
             Pooling::Pooled => Some(f32::tanh),
             Pooling::PooledRelu => Some(|x| x.max(0.0)),
         };
         let dense = squash.map(|squash| (AffineView::read(reader), squash));
         let density =
             (reader.take::<u8>() == [1]).then(|| (AffineView::read(reader), reader.take()));
-        Self { output, dense, density }
+        Self { pooling, output, dense, density }
     }
 
-    pub fn signals(&self, states: &States) -> Signals {
+    /// `None` without a pass. Several give the logits of their mean probabilities.
+    pub fn signals(&self, passes: &[Pass]) -> Option<Signals> {
+        let (first, others) = passes.split_first()?;
+        if others.is_empty() {
+            return Some(self.signals_of(first));
+        }
+        let mut sums = vec![f64::MIN_POSITIVE; self.output.bias.len()];
+        for pass in passes {
+            sums.iter_mut()
+                .zip(self.signals_of(pass).log_probabilities())
+                .for_each(|(sum, log)| *sum += log.exp());
+        }
+        Some(Signals::of_logits(sums.iter().map(|sum| sum.ln() as f32).collect()))
+    }
+
+    fn signals_of(&self, Pass { states, dropout }: &Pass) -> Signals {
         Kernel::best().vectorised(
             #[inline(always)]
-            || Signals {
-                logits: self.output.apply(&self.features(states)),
-                distance: self.distance(states),
+            || {
+                let mut features = self.features(states);
+                if let Some(dropout) = dropout {
+                    dropout.apply(&mut features, 0);
+                }
+                Signals { logits: self.output.apply(&features), distance: self.distance(states) }
             },
         )
     }
@@ -81,6 +107,9 @@ impl<'a> Readout<'a> {
     fn features(&self, states: &States) -> Vec<f32> {
         if let Some((dense, squash)) = self.dense {
             return dense.apply(&states.first).into_iter().map(squash).collect();
+        }
+        if self.pooling == Pooling::State {
+            return states.first.clone();
         }
         let mut mean = states.mean.clone();
         rows::standardise(&mut mean, Head::EPSILON);

@@ -34,7 +34,7 @@ impl FromStr for DeviceChoice {
     }
 }
 
-/// How the CPU multiplies by weights that are not being trained.
+/// How weights that are not being trained are multiplied. Asked for int8, a GPU uses 16 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
     Int8,
@@ -63,12 +63,16 @@ pub struct Runtime {
     threads: usize,
     precision: Precision,
     device: Device,
+    /// The most that one model may take of a GPU.
+    gpu_bytes: usize,
     /// Why `auto` came to the CPU.
     why_no_gpu: Option<String>,
     pool: OnceCell<ThreadPool>,
 }
 
 impl Runtime {
+    pub const CPU_TEXTS_AT_ONCE: usize = 256;
+
     pub fn new(threads: usize, choice: DeviceChoice, precision: Precision) -> Result<Self> {
         let (device, why_no_gpu) = match choice {
             DeviceChoice::Cpu => (Device::Cpu, None),
@@ -85,7 +89,28 @@ impl Runtime {
                 (gpu, None)
             }
         };
-        Ok(Self { threads: threads.max(1), precision, device, why_no_gpu, pool: OnceCell::new() })
+        Ok(Self {
+            threads: threads.max(1),
+            precision,
+            device,
+            gpu_bytes: usize::MAX,
+            why_no_gpu,
+            pool: OnceCell::new(),
+        })
+    }
+
+    pub fn with_gpu_bytes(self, gpu_bytes: usize) -> Self {
+        Self { gpu_bytes, ..self }
+    }
+
+    pub fn gpu_bytes(&self) -> usize {
+        self.gpu_bytes
+    }
+
+    /// The texts that are worth gathering before they are scored. It also bounds the memory for their
+    /// tokens and states.
+    pub fn texts_at_once(&self) -> usize {
+        if self.device.is_cpu() { Self::CPU_TEXTS_AT_ONCE } else { 4096 }
     }
 
     pub fn device(&self) -> &Device {
@@ -96,9 +121,8 @@ impl Runtime {
         self.threads
     }
 
-    /// A GPU computes in f32 whatever was asked for.
     pub fn precision(&self) -> Precision {
-        if self.device.is_cpu() { self.precision } else { Precision::F32 }
+        self.precision
     }
 
     /// The rows of `enn_info()`.
@@ -108,7 +132,8 @@ impl Runtime {
             _ => "cpu".to_owned(),
         };
         let (precision, kernel) = match self.precision() {
-            Precision::Int8 => ("int8", Kernel::best().name()),
+            Precision::Int8 if self.device.is_cpu() => ("int8", Kernel::best().name()),
+            Precision::Int8 => ("f16", "cuda"),
             Precision::F32 => ("f32", "candle"),
         };
         let mut rows = vec![("device", device)];
@@ -157,6 +182,8 @@ fn open_gpu(number: u8) -> Result<Device, String> {
     if !cfg!(feature = "cuda") {
         return Err("this build of pg_enn has no CUDA support".to_owned());
     }
-    // The driver starts threads of its own.
-    os::without_signals(|| Device::new_cuda(number.into())).map_err(|cause| cause.to_string())
+    // The driver starts threads of its own. Work moves between the pool's threads, so it needs one
+    // stream for them all, where candle's default is one for each.
+    os::without_signals(|| Device::new_cuda_with_stream(number.into()))
+        .map_err(|cause| cause.to_string())
 }

@@ -1,26 +1,25 @@
 //! One model, loaded and ready to give opinions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 
+use super::backend::{Backend, Input};
 use super::cache::{Cache, Packed};
-use super::cpu::{Kernel, PackedEncoder, Workspace};
-use super::readout::Readout;
+use super::cpu::PackedEncoder;
+use super::readout::{Pass, Readout};
 use super::sections::{Reader, Writer};
-use super::{Precision, Runtime, Stop};
+use super::{Runtime, Stop};
 use crate::model::{
-    self, Batch, Config, Density, Encoder, Manifest, NetworkFiles, Part, Signals, States, Store,
-    Tokenizer,
+    self, Batch, Body, Config, Density, Dropout, Manifest, NetworkFiles, Part, Signals, States,
+    Store, Tokenizer, Vocabulary,
 };
 use crate::opinion::{Opinion, Origin};
 use crate::watch::Watch;
 use crate::{Result, os};
 
-/// Texts handed to the threads at once, which bounds the memory for their tokens and states.
-const TEXTS_AT_ONCE: usize = 256;
-const CPU_TOKENS_PER_THREAD: usize = 128;
-const GPU_TOKENS: usize = 16_384;
+/// While this many texts are encoded, the next are tokenized.
+const TEXTS_PER_STAGE: usize = 512;
 
 pub struct Scorer {
     origin: Origin,
@@ -30,16 +29,10 @@ pub struct Scorer {
 
 struct Loaded {
     manifest: Manifest,
-    config: Config,
     tokenizer: Tokenizer,
-    /// The configuration, the tokenizer, the readout, and for int8 the encoder.
+    /// The configuration, the tokenizer, the readout, and any weights that the backend packs.
     packed: Packed,
     backend: Backend,
-}
-
-enum Backend {
-    Int8(Mutex<Workspace>),
-    Candle(Encoder),
 }
 
 impl Scorer {
@@ -54,32 +47,34 @@ impl Scorer {
     ) -> Result<Self> {
         let _release = os::ReleaseMemory;
         let load = || load(&manifest, store, runtime, watch);
-        let (packed, backend) = match runtime.precision() {
-            Precision::F32 => {
-                let (sections, encoder) = load()?;
-                (Packed::Private(sections.finish()?), Backend::Candle(encoder))
-            }
-            Precision::Int8 => {
-                let pack = || {
-                    let (mut sections, encoder) = load()?;
+        let (packed, body) = if Backend::is_packed(manifest.architecture, runtime) {
+            let pack = || {
+                let (mut sections, body) = load()?;
+                if let Body::BagOfWords(words) = &body {
+                    sections.push_tensor(words)?;
+                } else if let Body::Transformer(encoder) = &body {
                     let sample = sample(&read_tokenizer(sections.bytes(), &manifest)?.1)?;
                     runtime.run(watch, |stop| {
-                        PackedEncoder::write(&encoder, &sample, &mut sections, stop)
+                        PackedEncoder::write(encoder, &sample, &mut sections, stop)
                     })?;
-                    Ok(sections)
-                };
-                let packed = match cache {
-                    Some(cache) => cache.open_or_build(origin.fingerprint(), watch, pack)?,
-                    None => Packed::Private(pack()?.finish()?),
-                };
-                (packed, Backend::Int8(Mutex::default()))
+                }
+                Ok(sections)
+            };
+            match cache {
+                Some(cache) => (cache.open_or_build(origin.fingerprint(), watch, pack)?, None),
+                None => (Packed::Private(pack()?.finish()?), None),
             }
+        } else {
+            let (sections, body) = load()?;
+            (Packed::Private(sections.finish()?), Some(body))
         };
         let (config, tokenizer) = read_tokenizer(packed.sections(), &manifest)?;
-        Ok(Self {
-            origin,
-            model: Arc::new(Loaded { manifest, config, tokenizer, packed, backend }),
-        })
+        let backend = match (body, config) {
+            (Some(body), _) => runtime.run(watch, |_| Backend::new(body, runtime))?,
+            (None, Some(config)) => Backend::Int8(config, Mutex::default()),
+            (None, None) => Backend::BagOfWords { classes: manifest.labels.len() },
+        };
+        Ok(Self { origin, model: Arc::new(Loaded { manifest, tokenizer, packed, backend }) })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -106,11 +101,12 @@ impl Scorer {
         watch: &dyn Watch,
     ) -> Result<Vec<Opinion>> {
         let manifest = self.manifest();
-        self.map(texts, runtime, watch, |states, readout| {
-            let dirichlet = manifest.dirichlet(states.map(|s| readout.signals(&s)).as_ref())?;
+        self.map(texts, runtime, watch, |passes, readout| {
+            let dirichlet = manifest.dirichlet(readout.signals(passes).as_ref())?;
             let label = manifest.labels[dirichlet.winner()].clone();
             let ood = manifest.is_ood(&dirichlet);
-            Opinion::new(dirichlet, label, ood, Some(self.origin.clone()))
+            Ok(Opinion::new(dirichlet, label, ood, Some(self.origin.clone()))?
+                .with_basis(manifest.basis()))
         })
     }
 
@@ -121,7 +117,7 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<Option<Signals>>> {
-        self.map(texts, runtime, watch, |states, readout| Ok(states.map(|s| readout.signals(&s))))
+        self.map(texts, runtime, watch, |passes, readout| Ok(readout.signals(passes)))
     }
 
     /// `None` for a blank text.
@@ -131,7 +127,9 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<Option<States>>> {
-        self.map(texts, runtime, watch, |states, _| Ok(states))
+        self.map(texts, runtime, watch, |passes, _| {
+            Ok(passes.first().map(|pass| pass.states.clone()))
+        })
     }
 
     fn map<T: Send>(
@@ -139,11 +137,11 @@ impl Scorer {
         texts: &[&str],
         runtime: &Runtime,
         watch: &dyn Watch,
-        finish: impl Fn(Option<States>, &Readout) -> Result<T> + Sync,
+        finish: impl Fn(&[Pass], &Readout) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let model = Arc::clone(&self.model);
         let mut results = Vec::with_capacity(texts.len());
-        for texts in texts.chunks(TEXTS_AT_ONCE) {
+        for texts in texts.chunks(runtime.texts_at_once()) {
             // Copied, because a server that is shutting down frees its own memory without waiting.
             let texts: Vec<String> = texts.iter().map(|text| model::cut(text).to_owned()).collect();
             results.extend(runtime.run(watch, |stop| model.map(&texts, stop, &finish))?);
@@ -157,52 +155,76 @@ impl Loaded {
         &self,
         texts: &[String],
         stop: &Stop,
-        finish: &(impl Fn(Option<States>, &Readout) -> Result<T> + Sync),
+        finish: &(impl Fn(&[Pass], &Readout) -> Result<T> + Sync),
     ) -> Result<Vec<T>> {
         let mut reader = Reader(self.packed.sections());
         let _already_parsed = [reader.take::<u8>(), reader.take()];
         let readout = Readout::read(self.manifest.pooling, &mut reader);
-
-        let tokens: Vec<_> =
-            texts.par_iter().map(|text| self.tokenizer.encode(text)).collect::<Result<_>>()?;
-        let readable: Vec<&[u32]> = tokens.iter().flatten().map(Vec::as_slice).collect();
-        let mut states = self.encode(&readable, reader, stop)?.into_iter();
-        let states: Vec<_> =
-            tokens.iter().map(|ids| ids.as_ref().and_then(|_| states.next())).collect();
-        states.into_par_iter().map(|states| finish(states, &readout)).collect()
+        let tokenize = |texts: &[String]| -> Result<Vec<_>> {
+            texts.par_iter().map(|text| self.tokenizer.encode(text)).collect()
+        };
+        let mut stages = texts.chunks(TEXTS_PER_STAGE);
+        let (mut tokens, mut results) = (tokenize(stages.next().unwrap_or_default())?, Vec::new());
+        while !tokens.is_empty() {
+            let encode = || self.encode(&tokens, Reader(reader.0), stop);
+            let (passes, next) = match stages.next() {
+                Some(texts) => rayon::join(encode, || tokenize(texts)),
+                None => (encode(), Ok(Vec::new())),
+            };
+            results.extend(
+                passes?
+                    .par_iter()
+                    .map(|passes| finish(passes, &readout))
+                    .collect::<Result<Vec<_>>>()?,
+            );
+            tokens = next?;
+        }
+        Ok(results)
     }
 
-    fn encode(&self, texts: &[&[u32]], mut reader: Reader, stop: &Stop) -> Result<Vec<States>> {
-        let in_batches = |budget, encode: &mut dyn FnMut(&Batch) -> Result<Vec<States>>| {
-            let mut states = Vec::with_capacity(texts.len());
-            for run in Batch::runs(texts.iter().map(|ids| ids.len()), budget) {
-                states.extend(encode(&texts[run].iter().collect())?);
+    /// For each text one pass, or several with dropout on, or none if it is blank.
+    fn encode(
+        &self,
+        texts: &[Option<Vec<u32>>],
+        packed: Reader,
+        stop: &Stop,
+    ) -> Result<Vec<Vec<Pass>>> {
+        let rate = self.manifest.mc_dropout;
+        let (mut owners, mut inputs) = (Vec::new(), Vec::<Input>::new());
+        for (text, ids) in
+            texts.iter().enumerate().filter_map(|(i, ids)| Some((i, ids.as_deref()?)))
+        {
+            match rate {
+                Some(_) => inputs.extend(Dropout::passes(ids).map(|seed| (ids, Some(seed)))),
+                None => inputs.push((ids, None)),
             }
-            Ok(states)
-        };
-        match &self.backend {
-            Backend::Int8(workspace) => {
-                let encoder = PackedEncoder::read(self.config, &mut reader);
-                let workspace = &mut workspace.lock().unwrap_or_else(PoisonError::into_inner);
-                let budget = CPU_TOKENS_PER_THREAD * rayon::current_num_threads();
-                in_batches(budget, &mut |batch| {
-                    encoder.states(Kernel::best(), batch, workspace, stop)
-                })
-            }
-            Backend::Candle(encoder) => {
-                // Alone, a text's f32 result cannot depend on its neighbours.
-                let budget =
-                    if encoder.embeddings.words.device().is_cpu() { 0 } else { GPU_TOKENS };
-                in_batches(budget, &mut |batch| encoder.states(batch, || stop.check()))
-            }
+            owners.resize(inputs.len(), text);
         }
+        let mut passes: Vec<Vec<Pass>> = texts.iter().map(|_| Vec::new()).collect();
+        for ((states, (_, seed)), text) in
+            self.backend.encode(&inputs, packed, stop)?.into_iter().zip(inputs).zip(owners)
+        {
+            passes[text].push(Pass {
+                states,
+                dropout: seed.zip(rate).map(|(seed, rate)| Dropout { seed, rate }),
+            });
+        }
+        Ok(passes)
     }
 }
 
-fn read_tokenizer(sections: &[u8], manifest: &Manifest) -> Result<(Config, Tokenizer)> {
-    let mut reader = Reader(sections);
-    let config = Config::parse(reader.take())?;
-    Ok((config, Tokenizer::new(reader.take(), &config, manifest.max_tokens)?))
+/// With the configuration, which only a transformer has.
+fn read_tokenizer(sections: &[u8], manifest: &Manifest) -> Result<(Option<Config>, Tokenizer)> {
+    let (mut reader, max_tokens) = (Reader(sections), manifest.max_tokens);
+    let (config, tokenizer) = (reader.take(), reader.take());
+    if !manifest.architecture.is_transformer() {
+        return Ok((
+            None,
+            Tokenizer::Words { vocabulary: Vocabulary::parse(tokenizer)?, max_tokens },
+        ));
+    }
+    let config = Config::parse(config)?;
+    Ok((Some(config), Tokenizer::new(tokenizer, &config, max_tokens)?))
 }
 
 /// Ordinary text, for packing. Which inputs are large hardly depends on what it says.
@@ -217,25 +239,27 @@ fn sample(tokenizer: &Tokenizer) -> Result<Batch> {
     TEXTS.iter().filter_map(|text| tokenizer.encode(text).transpose()).collect()
 }
 
-/// The sections that every backend needs, and the encoder on the runtime's device.
+/// The sections that every backend needs, and the weights.
 fn load(
     manifest: &Manifest,
     store: &dyn Store,
     runtime: &Runtime,
     watch: &dyn Watch,
-) -> Result<(Writer, Encoder)> {
+) -> Result<(Writer, Body)> {
     let mut sections = Writer::default();
-    sections.push(&manifest.read(Part::Config, store)?);
+    let config = manifest.architecture.is_transformer().then(|| manifest.read(Part::Config, store));
+    sections.push(&config.transpose()?.unwrap_or_default());
     sections.push(&manifest.read(Part::Tokenizer, store)?);
     let files = NetworkFiles::read(manifest, store)?;
     let density = (manifest.files.contains_key(&Part::Density))
         .then(|| manifest.read(Part::Density, store))
         .transpose()?;
     runtime.run(watch, |_| {
-        let network = files.parse(manifest, runtime.device())?;
-        let hidden = network.encoder.config.hidden;
+        let network =
+            files.parse(manifest, Backend::first_device(manifest.architecture, runtime))?;
+        let hidden = network.body.width();
         let density = density.map(|bytes| Density::parse(&bytes, hidden)).transpose()?;
         Readout::write(&network.head, density.as_ref(), &mut sections)?;
-        Ok((sections, network.encoder))
+        Ok((sections, network.body))
     })
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::OodReport;
-use crate::opinion::Dirichlet;
+use crate::opinion::{Basis, Dirichlet};
 use crate::{Error, Result};
 
 const CONFIDENCE_BINS: usize = 15;
@@ -38,6 +38,7 @@ struct ClassCounts {
 }
 
 pub struct Evaluation {
+    basis: Basis,
     classes: Vec<ClassCounts>,
     /// Confidence less correctness, summed in each bin.
     overconfidence: [f64; CONFIDENCE_BINS],
@@ -46,8 +47,9 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
-    pub fn new(classes: usize) -> Self {
+    pub fn new(classes: usize, basis: Basis) -> Self {
         Self {
+            basis,
             classes: vec![ClassCounts::default(); classes],
             overconfidence: [0.0; CONFIDENCE_BINS],
             familiar: Vec::new(),
@@ -65,11 +67,11 @@ impl Evaluation {
         let confidence = f64::from(opinion.alpha()[winner]) / opinion.strength();
         let bin = ((confidence * CONFIDENCE_BINS as f64) as usize).min(CONFIDENCE_BINS - 1);
         self.overconfidence[bin] += confidence - f64::from(correct);
-        self.familiar.push(opinion.vacuity() as f32);
+        self.familiar.push(self.basis.ood_score(opinion) as f32);
     }
 
     pub fn add_outlier(&mut self, opinion: &Dirichlet) {
-        self.outliers.push(opinion.vacuity() as f32);
+        self.outliers.push(self.basis.ood_score(opinion) as f32);
     }
 
     pub fn report(&self) -> Result<Report> {

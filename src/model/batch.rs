@@ -2,13 +2,45 @@
 
 use std::ops::Range;
 
+use candle_core::Tensor;
+
+use super::Dropout;
+
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     ids: Vec<u32>,
     spans: Vec<Range<usize>>,
+    /// For each text, the seed of its dropout. Empty when nothing is dropped.
+    seeds: Vec<u32>,
 }
 
 impl Batch {
+    pub fn with_dropout(self, seeds: impl Iterator<Item = u32>) -> Self {
+        Self { seeds: seeds.collect(), ..self }
+    }
+
+    /// Applies the dropout of a site to `x`, which has a row for each of `tokens`.
+    pub fn drop_out(&self, site: usize, tokens: &Range<usize>, x: &mut [f32]) {
+        let width = x.len() / tokens.len();
+        for (text, &seed) in self.spans.iter().zip(&self.seeds) {
+            let (start, end) = (tokens.start.max(text.start), tokens.end.min(text.end));
+            if start < end {
+                let rows = &mut x[(start - tokens.start) * width..(end - tokens.start) * width];
+                Dropout::at_site(seed, site).apply(rows, (start - text.start) * width);
+            }
+        }
+    }
+
+    /// [`Self::drop_out`] for all the tokens.
+    pub fn dropped(&self, site: usize, x: Tensor) -> candle_core::Result<Tensor> {
+        if self.seeds.is_empty() {
+            return Ok(x);
+        }
+        let mut mask = vec![1.0; x.elem_count()];
+        self.drop_out(site, &(0..self.ids.len()), &mut mask);
+        Tensor::from_vec(mask, x.shape(), x.device())?.to_dtype(x.dtype())? * x
+    }
+
     pub fn ids(&self) -> &[u32] {
         &self.ids
     }

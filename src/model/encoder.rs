@@ -1,14 +1,14 @@
-//! The plain forward pass on candle: the oracle for every fast path, and the path on a GPU.
+//! The plain forward pass on candle: the oracle for every fast path, and what a GPU trains.
 //!
 //! Every operation here has a backward pass, which candle's fused softmax and layer norm lack.
 
-use candle_core::{D, Device, Module, Result, Tensor};
+use candle_core::{D, DType, Device, Module, Result, Tensor};
 use candle_nn::{Linear, ops};
 
 use super::{Affine, Batch, Config, Embeddings, Encoder, Layer};
 
 /// What the encoder made of one text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct States {
     /// The first token after the last layer.
     pub first: Vec<f32>,
@@ -43,13 +43,14 @@ impl Padding {
         })
     }
 
-    fn attend(&self, qkv: &Tensor, config: &Config) -> Result<Tensor> {
+    pub fn attend(&self, qkv: &Tensor, config: &Config) -> Result<Tensor> {
         let (texts, _, _, width) = self.mask.dims4()?;
         let shape = (texts, width, 3, config.heads, config.head_size());
         let qkv = qkv.index_select(&self.to_padded, 0)?.reshape(shape)?;
         let part = |i| qkv.get_on_dim(2, i)?.transpose(1, 2)?.contiguous();
         let scores = (part(0)?.matmul(&part(1)?.t()?)? / (config.head_size() as f64).sqrt())?;
-        let weights = ops::softmax(&scores.broadcast_add(&self.mask)?, D::Minus1)?;
+        let weights =
+            ops::softmax(&scores.broadcast_add(&self.mask.to_dtype(qkv.dtype())?)?, D::Minus1)?;
         let context = weights.matmul(&part(2)?)?.transpose(1, 2)?;
         context.reshape((texts * width, config.hidden))?.index_select(&self.to_ragged, 0)
     }
@@ -65,6 +66,12 @@ pub fn standardise(x: &Tensor, epsilon: f32) -> Result<Tensor> {
 impl Affine {
     pub fn linear(&self, x: &Tensor) -> Result<Tensor> {
         Linear::new(self.weight.clone(), Some(self.bias.clone())).forward(x)
+    }
+
+    /// With only the product in `products`, for mixed precision.
+    fn linear_in(&self, products: DType, x: &Tensor) -> Result<Tensor> {
+        let product = x.to_dtype(products)?.matmul(&self.weight.to_dtype(products)?.t()?)?;
+        product.to_dtype(x.dtype())?.broadcast_add(&self.bias)
     }
 
     fn normalise(&self, x: &Tensor, epsilon: f32) -> Result<Tensor> {
@@ -106,14 +113,15 @@ impl Layer {
         x: &Tensor,
         padding: &Padding,
         config: &Config,
+        products: DType,
         mut dropout: impl FnMut(Tensor) -> Result<Tensor>,
     ) -> Result<(Tensor, [Tensor; 4])> {
         let [qkv, output, up, down] = &self.linears;
-        let context = padding.attend(&qkv.linear(x)?, config)?;
-        let middle = (dropout(output.linear(&context)?)? + x)?;
+        let context = padding.attend(&qkv.linear_in(products, x)?, config)?;
+        let middle = (dropout(output.linear_in(products, &context)?)? + x)?;
         let middle = self.norms[0].normalise(&middle, config.epsilon)?;
-        let wide = up.linear(&middle)?.gelu_erf()?;
-        let end = (dropout(down.linear(&wide)?)? + &middle)?;
+        let wide = up.linear_in(products, &middle)?.gelu_erf()?;
+        let end = (dropout(down.linear_in(products, &wide)?)? + &middle)?;
         Ok((self.norms[1].normalise(&end, config.epsilon)?, [x.clone(), context, middle, wide]))
     }
 }
@@ -121,12 +129,29 @@ impl Layer {
 impl Batch {
     /// The mean of each text's rows of `x`.
     pub fn means(&self, x: &Tensor) -> Result<Tensor> {
-        let (texts, tokens) = (self.spans().len(), self.ids().len());
-        let mut weights = vec![0f32; texts * tokens];
-        for (row, span) in weights.chunks_mut(tokens).zip(self.spans()) {
-            row[span.clone()].fill(1.0 / span.len() as f32);
-        }
-        Tensor::from_vec(weights, (texts, tokens), x.device())?.matmul(x)
+        // The matrix of weights is made on the device: it is far larger than these vectors.
+        let (texts, device) = (self.spans().len(), x.device());
+        let owners =
+            (0u32..).zip(self.spans()).flat_map(|(text, span)| span.clone().map(move |_| text));
+        let owned = Tensor::arange(0, texts as u32, device)?
+            .unsqueeze(1)?
+            .broadcast_eq(&Tensor::from_iter(owners, device)?)?;
+        let shares =
+            Tensor::from_iter(self.spans().iter().map(|span| 1.0 / span.len() as f32), device)?;
+        owned
+            .to_dtype(x.dtype())?
+            .broadcast_mul(&shares.to_dtype(x.dtype())?.unsqueeze(1)?)?
+            .matmul(x)
+    }
+
+    /// From the tokens after the last layer, and their sum over `terms` layers.
+    pub fn states(&self, last: &Tensor, total: &Tensor, terms: usize) -> Result<Vec<States>> {
+        let rows = |x: Tensor| x.to_dtype(DType::F32)?.to_vec2();
+        let summaries = rows((self.means(total)? / terms as f64)?)?;
+        let ends = rows(self.firsts(last)?)?.into_iter().zip(rows(self.means(last)?)?);
+        Ok((ends.zip(summaries))
+            .map(|((first, mean), summary)| States { first, mean, summary })
+            .collect())
     }
 
     /// The first of each text's rows of `x`.
@@ -147,15 +172,13 @@ impl Encoder {
         let padding = Padding::new(batch, words.device())?;
         let mut x = self.embeddings.place(&words, batch, &self.config)?;
         let mut total = x.clone();
+        let mut sites = 0..;
+        let mut dropout = |x| batch.dropped(sites.next().unwrap_or_default(), x);
         for layer in &self.layers {
             check()?;
-            x = layer.forward(&x, &padding, &self.config, Ok)?.0;
+            x = layer.forward(&x, &padding, &self.config, DType::F32, &mut dropout)?.0;
             total = (total + &x)?;
         }
-        let summaries = (batch.means(&total)? / (self.layers.len() + 1) as f64)?.to_vec2()?;
-        let ends = batch.firsts(&x)?.to_vec2()?.into_iter().zip(batch.means(&x)?.to_vec2()?);
-        Ok((ends.zip(summaries))
-            .map(|((first, mean), summary)| States { first, mean, summary })
-            .collect())
+        Ok(batch.states(&x, &total, self.layers.len() + 1)?)
     }
 }

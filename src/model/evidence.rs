@@ -5,24 +5,23 @@ use statrs::statistics::Statistics;
 
 use crate::Result;
 use crate::metrics::alarm_threshold;
-use crate::opinion::Dirichlet;
+use crate::opinion::{Basis, Dirichlet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activation {
     Exp,
     Softplus,
+    /// No evidence, only probabilities.
+    Softmax,
 }
 
 impl Activation {
     /// Larger logits add no evidence, so that sums stay far from overflow.
     pub const EXP_CAP: f64 = 20.0;
 
-    fn evidence(self, logit: f64) -> f64 {
-        match self {
-            Self::Exp => logit.min(Self::EXP_CAP).exp(),
-            Self::Softplus => logit.max(0.0) + (-logit.abs()).exp().ln_1p(),
-        }
+    pub fn basis(self) -> Basis {
+        if self == Self::Softmax { Basis::Softmax } else { Basis::Evidence }
     }
 }
 
@@ -35,9 +34,31 @@ pub struct Signals {
 }
 
 impl Signals {
+    pub fn of_logits(logits: Vec<f32>) -> Self {
+        Self { logits, distance: 0.0 }
+    }
+
+    /// The logarithm of the sum of the exponentials of the logits.
+    fn normaliser(&self) -> f64 {
+        let logits = self.logits.iter().copied().map(f64::from);
+        let top = logits.clone().fold(f64::NEG_INFINITY, f64::max);
+        top + logits.map(|logit| (logit - top).exp()).sum::<f64>().ln()
+    }
+
+    /// The logarithm of each class's probability under a softmax.
+    pub fn log_probabilities(&self) -> impl Iterator<Item = f64> {
+        let normaliser = self.normaliser();
+        self.logits.iter().map(move |&logit| f64::from(logit) - normaliser)
+    }
+
     fn evidence(&self, activation: Activation) -> impl Iterator<Item = f64> + Clone {
-        let floored = move |&logit: &f32| activation.evidence(logit.into()) + 1e-100;
-        self.logits.iter().map(floored)
+        let normaliser = if activation == Activation::Softmax { self.normaliser() } else { 0.0 };
+        let evidence = move |logit: f64| match activation {
+            Activation::Exp => logit.min(Activation::EXP_CAP).exp(),
+            Activation::Softplus => logit.max(0.0) + (-logit.abs()).exp().ln_1p(),
+            Activation::Softmax => Basis::SOFTMAX_SCALE * (logit - normaliser).exp(),
+        };
+        self.logits.iter().map(move |&logit| evidence(logit.into()) + 1e-100)
     }
 
     /// Between two classes, a text that supports both has a smaller total than a clear one, though

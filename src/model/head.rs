@@ -1,6 +1,6 @@
 //! From an encoder's states to one logit per class.
 
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::{Affine, Batch, Tensors, standardise};
@@ -12,6 +12,7 @@ pub enum Pooling {
     Mean,
     Pooled,
     PooledRelu,
+    State,
 }
 
 #[derive(Clone)]
@@ -23,6 +24,8 @@ pub enum Head {
     Pooled { dense: Affine, output: Affine },
     /// The same with ReLU, as in DistilBERT.
     PooledRelu { dense: Affine, output: Affine },
+    /// The first token as it is. A GRU puts its last state there, and a bag of words its sum.
+    State { output: Affine },
 }
 
 const DENSE: &str = "head.dense";
@@ -39,6 +42,7 @@ impl Head {
     ) -> Result<Self> {
         Ok(match pooling {
             Pooling::Mean => Self::Mean { output },
+            Pooling::State => Self::State { output },
             Pooling::Pooled => Self::Pooled { dense: dense()?, output },
             Pooling::PooledRelu => Self::PooledRelu { dense: dense()?, output },
         })
@@ -63,9 +67,18 @@ impl Head {
         tensors
     }
 
+    /// Divides the logits of the head in a `trained.safetensors`.
+    pub fn with_temperature(file: &[u8], temperature: f64) -> Result<Vec<u8>> {
+        let mut tensors = Tensors::parse("the head", file, &Device::Cpu)?;
+        for (_, tensor) in tensors.0.iter_mut().filter(|(name, _)| name.starts_with(OUTPUT)) {
+            *tensor = (&*tensor / temperature)?;
+        }
+        tensors.to_bytes()
+    }
+
     pub fn dense(&self) -> Option<&Affine> {
         match self {
-            Self::Mean { .. } => None,
+            Self::Mean { .. } | Self::State { .. } => None,
             Self::Pooled { dense, .. } | Self::PooledRelu { dense, .. } => Some(dense),
         }
     }
@@ -73,6 +86,7 @@ impl Head {
     pub fn output(&self) -> &Affine {
         match self {
             Self::Mean { output }
+            | Self::State { output }
             | Self::Pooled { output, .. }
             | Self::PooledRelu { output, .. } => output,
         }
@@ -82,6 +96,7 @@ impl Head {
     pub fn features(&self, x: &Tensor, batch: &Batch) -> Result<Tensor> {
         Ok(match self {
             Self::Mean { .. } => standardise(&batch.means(x)?, Self::EPSILON)?,
+            Self::State { .. } => batch.firsts(x)?,
             Self::Pooled { dense, .. } => dense.linear(&batch.firsts(x)?)?.tanh()?,
             Self::PooledRelu { dense, .. } => dense.linear(&batch.firsts(x)?)?.relu()?,
         })

@@ -8,7 +8,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::{Activation, Fading, MAX_TOKENS, Pooling, Signals};
 use crate::error::quoted;
-use crate::opinion::{Dirichlet, Labels};
+use crate::opinion::{Basis, Dirichlet, Labels};
 use crate::prevalence::Calibration;
 use crate::{Error, Result};
 
@@ -78,19 +78,40 @@ impl FileRef {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Architecture {
+    /// A pretrained encoder of the BERT family. The others are trained from scratch.
+    #[default]
+    Transformer,
+    Gru,
+    BagOfWords,
+}
+
+impl Architecture {
+    pub fn is_transformer(&self) -> bool {
+        *self == Self::Transformer
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub format: u32,
+    #[serde(default, skip_serializing_if = "Architecture::is_transformer")]
+    pub architecture: Architecture,
     pub labels: Labels,
     /// The class that prevalence is about when no label is named.
     pub positive: Option<usize>,
     pub max_tokens: usize,
     pub pooling: Pooling,
     pub activation: Activation,
+    /// For a model that is scored with dropout on: the rate before its output layer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mc_dropout: Option<f32>,
     /// Present together with the density file.
     pub fading: Option<Fading>,
-    /// Vacuity above this is out of distribution.
+    /// An OOD score above this is out of distribution.
     pub ood_threshold: f64,
     pub files: BTreeMap<Part, FileRef>,
     pub calibration: Calibration,
@@ -130,8 +151,12 @@ impl Manifest {
         }
     }
 
+    pub fn basis(&self) -> Basis {
+        self.activation.basis()
+    }
+
     pub fn is_ood(&self, opinion: &Dirichlet) -> bool {
-        opinion.vacuity() > self.ood_threshold
+        self.basis().ood_score(opinion) > self.ood_threshold
     }
 
     fn check(&self) -> Result<()> {
@@ -144,6 +169,14 @@ impl Manifest {
         }
         if !(0.0..1.0).contains(&self.ood_threshold) {
             return Err(Error::invalid("ood_threshold", "from 0 to below 1", self.ood_threshold));
+        }
+        if let Some(rate) = self.mc_dropout.filter(|rate| !(0.0..1.0).contains(rate)) {
+            return Err(Error::invalid("mc_dropout", "from 0 to below 1", rate));
+        }
+        if self.architecture == Architecture::BagOfWords
+            && (self.pooling != Pooling::State || self.files.contains_key(&Part::Density))
+        {
+            return Err(Error::malformed("bag of words", "it has a pooling or a density"));
         }
         Ok(())
     }

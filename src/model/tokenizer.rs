@@ -2,7 +2,7 @@
 
 use tokenizers::{PostProcessor, TruncationParams};
 
-use super::Config;
+use super::{Config, Vocabulary};
 use crate::{Error, Result};
 
 pub const MAX_TOKENS: usize = 512;
@@ -25,7 +25,16 @@ fn start(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
-pub struct Tokenizer {
+pub enum Tokenizer {
+    /// A pretrained encoder's own.
+    Pieces(Box<Pieces>),
+    Words {
+        vocabulary: Vocabulary,
+        max_tokens: usize,
+    },
+}
+
+pub struct Pieces {
     inner: tokenizers::Tokenizer,
     max_tokens: usize,
     vocabulary: usize,
@@ -44,11 +53,23 @@ impl Tokenizer {
         inner.with_padding(None).with_truncation(Some(truncation)).map_err(malformed)?;
         // "[SEP]" in a user's text is text.
         inner.set_encode_special_tokens(true);
-        Ok(Self { inner, max_tokens, vocabulary: config.vocabulary, special_tokens })
+        let pieces = Pieces { inner, max_tokens, vocabulary: config.vocabulary, special_tokens };
+        Ok(Self::Pieces(Box::new(pieces)))
     }
 
     /// The ids of the start of `text`, or `None` when there is nothing in it to read.
     pub fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
+        match self {
+            Self::Pieces(pieces) => pieces.encode(text),
+            Self::Words { vocabulary, max_tokens } => {
+                Ok(Some(vocabulary.ids(cut(text), *max_tokens)).filter(|ids| !ids.is_empty()))
+            }
+        }
+    }
+}
+
+impl Pieces {
+    fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
         let text = start(cut(text), self.max_tokens * MOST_BYTES_PER_TOKEN);
         let usual = start(text, self.max_tokens * USUAL_BYTES_PER_TOKEN);
         if let Some((whole_words, _)) = usual.rsplit_once(' ').filter(|_| usual.len() < text.len())

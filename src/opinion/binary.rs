@@ -3,17 +3,19 @@
 //! | Bytes | Content, little-endian |
 //! | --- | --- |
 //! | 1 | format |
-//! | 1 | 1 if out of distribution, else 0 |
+//! | 1 | flags: 1 out of distribution, 2 a softmax basis |
 //! | 2 | K, the number of classes |
 //! | 1 | N, the length of the model's name; 0 without a model |
 //! | 12 + N | version, fingerprint and name; absent without a model |
 //! | 4 K | strengths, as f32 |
 //! | the rest | the winning label |
 
-use super::{Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
+use super::{Basis, Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
 use crate::{Error, Result};
 
 const ORIGIN_NUMBERS: usize = 12;
+const OOD: u8 = 1;
+const SOFTMAX: u8 = 2;
 
 impl Origin {
     /// Its bytes within a stored opinion, as [`OpinionView::origin_key`] finds them.
@@ -24,7 +26,8 @@ impl Origin {
 
 impl Opinion {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = vec![FORMAT, self.ood.into()];
+        let flags = OOD * u8::from(self.ood) + SOFTMAX * u8::from(self.basis == Basis::Softmax);
+        let mut bytes = vec![FORMAT, flags];
         bytes.extend((self.dirichlet.classes() as u16).to_le_bytes());
         bytes.push(self.origin().map_or(0, |origin| origin.model().len() as u8));
         bytes.extend(self.origin().map(Origin::key).unwrap_or_default());
@@ -37,7 +40,9 @@ impl Opinion {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let view = OpinionView::new(bytes)?;
         let dirichlet = Dirichlet::new(view.alpha().collect())?;
-        Self::new(dirichlet, utf8(view.label)?, view.ood, view.origin()?)
+        let basis = if view.flags & SOFTMAX == 0 { Basis::Evidence } else { Basis::Softmax };
+        Ok(Self::new(dirichlet, utf8(view.label)?, view.is_ood(), view.origin()?)?
+            .with_basis(basis))
     }
 }
 
@@ -45,7 +50,7 @@ impl Opinion {
 /// checked: its values were checked when it was made.
 #[derive(Clone, Copy)]
 pub struct OpinionView<'a> {
-    ood: bool,
+    flags: u8,
     origin: &'a [u8],
     alpha: &'a [[u8; 4]],
     label: &'a [u8],
@@ -55,22 +60,22 @@ impl<'a> OpinionView<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let short = || malformed("it ends too soon");
-        let (&[format, ood, k0, k1, name], rest) = bytes.split_first_chunk().ok_or_else(short)?;
+        let (&[format, flags, k0, k1, name], rest) = bytes.split_first_chunk().ok_or_else(short)?;
         if format != FORMAT {
             return Err(malformed(Error::invalid("format", FORMAT, format)));
         }
-        if ood > 1 {
-            return Err(malformed(Error::invalid("the OOD flag", "0 or 1", ood)));
+        if flags > OOD | SOFTMAX {
+            return Err(malformed(Error::invalid("the flags", "from 0 to 3", flags)));
         }
         let origin_bytes = if name == 0 { 0 } else { ORIGIN_NUMBERS + usize::from(name) };
         let (origin, rest) = rest.split_at_checked(origin_bytes).ok_or_else(short)?;
         let classes = usize::from(u16::from_le_bytes([k0, k1]));
         let (alpha, label) = rest.split_at_checked(4 * classes).ok_or_else(short)?;
-        Ok(Self { ood: ood == 1, origin, alpha: alpha.as_chunks().0, label })
+        Ok(Self { flags, origin, alpha: alpha.as_chunks().0, label })
     }
 
     pub fn is_ood(&self) -> bool {
-        self.ood
+        self.flags & OOD != 0
     }
 
     pub fn alpha(&self) -> impl ExactSizeIterator<Item = f32> + Clone + use<'a> {

@@ -1,11 +1,13 @@
 //! Subjective logic: Dirichlet opinions, and the forms in which they are stored.
 
+mod basis;
 mod binary;
 mod dirichlet;
 mod labels;
 mod origin;
 mod text;
 
+pub use basis::Basis;
 pub use binary::OpinionView;
 pub use dirichlet::{Dirichlet, MAX_CLASSES};
 pub use labels::{Labels, MAX_LABEL_BYTES};
@@ -24,6 +26,7 @@ pub const OOD_VACUITY: f64 = 0.5;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Opinion {
     dirichlet: Dirichlet,
+    basis: Basis,
     label: String,
     ood: bool,
     origin: Option<Origin>,
@@ -37,7 +40,11 @@ impl Opinion {
         origin: Option<Origin>,
     ) -> Result<Self> {
         within_limit("the length of a label in bytes", label.len(), MAX_LABEL_BYTES)?;
-        Ok(Self { dirichlet, label, ood, origin })
+        Ok(Self { dirichlet, basis: Basis::Evidence, label, ood, origin })
+    }
+
+    pub fn with_basis(self, basis: Basis) -> Self {
+        Self { basis, ..self }
     }
 
     /// An opinion that no model made. Its labels are `1`, `2` and so on.
@@ -48,8 +55,18 @@ impl Opinion {
         Self::new(dirichlet, label, ood, None)
     }
 
+    /// The strengths on any basis. They give the probabilities.
     pub fn dirichlet(&self) -> &Dirichlet {
         &self.dirichlet
+    }
+
+    /// The strengths, where they have a vacuity and a dissonance.
+    pub fn evidence(&self) -> Option<&Dirichlet> {
+        self.basis.evidence(&self.dirichlet)
+    }
+
+    pub fn ood_score(&self) -> f64 {
+        self.basis.ood_score(&self.dirichlet)
     }
 
     /// The name of the class with the most evidence.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
+use super::{Basis, Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
 use crate::error::quoted;
 use crate::{Error, Result};
 
@@ -14,6 +14,8 @@ use crate::{Error, Result};
 struct Fields {
     label: String,
     alpha: Vec<f32>,
+    #[serde(default, skip_serializing_if = "Basis::is_evidence")]
+    basis: Basis,
     ood: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<String>,
@@ -30,6 +32,7 @@ impl fmt::Display for Opinion {
         let fields = Fields {
             label: self.label.clone(),
             alpha: self.dirichlet.alpha().to_vec(),
+            basis: self.basis,
             ood: self.ood,
             model: origin.map(|origin| origin.model().to_owned()),
             version: origin.map(Origin::version),
@@ -58,5 +61,6 @@ fn parse(text: &str) -> Result<Opinion, Box<dyn std::error::Error>> {
         (None, None, None) => None,
         _ => return Err("model, version and fingerprint must be given together".into()),
     };
-    Ok(Opinion::new(Dirichlet::new(fields.alpha)?, fields.label, fields.ood, origin)?)
+    let opinion = Opinion::new(Dirichlet::new(fields.alpha)?, fields.label, fields.ood, origin)?;
+    Ok(opinion.with_basis(fields.basis))
 }

@@ -1,6 +1,7 @@
 //! The threads and the loaded models of this backend.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::catalog::Version;
@@ -49,13 +50,28 @@ impl Watch for Interrupts {
 
 /// As the settings and the plan call for now.
 pub fn runtime() -> Result<Rc<Runtime>> {
-    let key @ (arithmetic, threads) = (settings::arithmetic()?, settings::threads());
+    let key @ (Arithmetic { device, precision, gpu_bytes }, threads) =
+        (settings::arithmetic()?, settings::threads());
     if let Some(runtime) = RUNTIME.with(|current| current.borrow_mut().get(&key)) {
         return Ok(runtime);
     }
-    let runtime = Rc::new(Runtime::new(threads, arithmetic.device, arithmetic.precision)?);
+    let runtime = Rc::new(Runtime::new(threads, device, precision)?.with_gpu_bytes(gpu_bytes));
     RUNTIME.with(|current| current.borrow_mut().put(key, Rc::clone(&runtime)));
     Ok(runtime)
+}
+
+/// The rows that are worth gathering before they are scored. Asking starts no device.
+pub fn batch_rows() -> usize {
+    RUNTIME.with(|current| {
+        current.borrow().latest().map_or(Runtime::CPU_TEXTS_AT_ONCE, |it| it.texts_at_once())
+    })
+}
+
+/// Lets go of every model, and of the threads and the device.
+pub fn unload() {
+    let _release = crate::os::ReleaseMemory;
+    LOADED.with(|loaded| loaded.take());
+    RUNTIME.with(|current| current.take());
 }
 
 fn load(version: &Version) -> Result<Rc<Loaded>> {
@@ -81,20 +97,24 @@ pub fn scorer(version: &Version) -> Result<Rc<Scorer>> {
 pub fn opinions(version: &Version, texts: &[impl AsRef<str>]) -> Result<Vec<Opinion>> {
     let loaded = load(version)?;
     let results = loaded.results_of(View::current());
-    let known: Vec<_> = texts.iter().map(|text| results.borrow_mut().get(text.as_ref())).collect();
-    let new: Vec<&str> = texts
-        .iter()
-        .zip(&known)
-        .filter(|(_, known)| known.is_none())
-        .map(|(text, _)| text.as_ref())
-        .collect();
+    // Each distinct text that is not remembered is scored once.
+    let (mut new, mut places) = (Vec::new(), HashMap::new());
+    let mut find = |text| {
+        let place = || {
+            *places.entry(text).or_insert_with(|| {
+                new.push(text);
+                new.len() - 1
+            })
+        };
+        results.borrow_mut().get(text).ok_or_else(place)
+    };
+    let known: Vec<Result<Opinion, usize>> = texts.iter().map(|text| find(text.as_ref())).collect();
     let scored = loaded.scorer.opinions(&new, &*runtime()?, &Interrupts)?;
     for (text, opinion) in new.iter().zip(&scored).skip(new.len().saturating_sub(REMEMBERED_TEXTS))
     {
         results.borrow_mut().put((*text).to_owned(), opinion.clone());
     }
-    let mut scored = scored.into_iter();
-    Ok(known.into_iter().filter_map(|known| known.or_else(|| scored.next())).collect())
+    Ok(known.into_iter().map(|known| known.unwrap_or_else(|place| scored[place].clone())).collect())
 }
 
 impl Loaded {

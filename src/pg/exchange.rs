@@ -46,7 +46,7 @@ impl Options {
             model: ImportOptions {
                 labels: keys.get("labels", "an array of strings")?,
                 positive_label: keys.label("positive_label")?,
-                activation: keys.get("activation", "exp or softplus")?,
+                activation: keys.get("activation", "softmax, exp or softplus")?,
                 max_tokens: keys.whole("max_tokens", 3..=MAX_TOKENS)?,
                 ood_threshold: keys.number("ood_threshold", 0.0..=0.9999)?,
                 train_prior: keys.get("train_prior", "an array of shares")?,

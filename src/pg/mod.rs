@@ -11,6 +11,8 @@ mod settings;
 mod catalog;
 mod engine;
 
+mod batching;
+
 mod opinion;
 mod scoring;
 mod tables;
@@ -30,4 +32,5 @@ extern "C-unwind" fn _PG_init() {
     server::session::set_environment("CANDLE_NUM_THREADS", "1");
     server::snapshot::watch_transactions();
     settings::define();
+    batching::install();
 }

@@ -5,11 +5,11 @@ use super::server::array::Array;
 use super::server::call::export;
 use super::server::text::{Literal, require_storable};
 use super::server::value::Received;
-use crate::opinion::{Opinion, Origin};
+use crate::opinion::{Dirichlet, Opinion, Origin};
 
 export!(enn_opinion_in, enn_opinion_out, enn_opinion_receive, enn_opinion_json);
 export!(enn_opinion_from_alpha, enn_vacuity, enn_dissonance, enn_entropy, enn_label, enn_is_ood);
-export!(enn_alpha, enn_probabilities, enn_model, enn_version);
+export!(enn_ood_score, enn_alpha, enn_probabilities, enn_model, enn_version);
 
 fn enn_opinion_in(text: Literal) -> Result<Opinion> {
     let opinion =
@@ -47,12 +47,16 @@ fn enn_opinion_from_alpha(alpha: Array<f64>) -> Result<Opinion> {
     Ok(Opinion::from_alpha(&alpha.ok_or_else(null)?)?)
 }
 
-fn enn_vacuity(opinion: Opinion) -> Result<f64> {
-    Ok(opinion.dirichlet().vacuity())
+pub fn enn_vacuity(opinion: Opinion) -> Result<Option<f64>> {
+    Ok(opinion.evidence().map(Dirichlet::vacuity))
 }
 
-fn enn_dissonance(opinion: Opinion) -> Result<f64> {
-    Ok(opinion.dirichlet().dissonance())
+pub fn enn_dissonance(opinion: Opinion) -> Result<Option<f64>> {
+    Ok(opinion.evidence().map(Dirichlet::dissonance))
+}
+
+fn enn_ood_score(opinion: Opinion) -> Result<f64> {
+    Ok(opinion.ood_score())
 }
 
 fn enn_entropy(opinion: Opinion) -> Result<f64> {
@@ -67,8 +71,8 @@ fn enn_is_ood(opinion: Opinion) -> Result<bool> {
     Ok(opinion.is_ood())
 }
 
-fn enn_alpha(opinion: Opinion) -> Result<Array<f64>> {
-    Ok(opinion.dirichlet().alpha().iter().copied().map(f64::from).collect())
+fn enn_alpha(opinion: Opinion) -> Result<Option<Array<f64>>> {
+    Ok(opinion.evidence().map(|evidence| evidence.alpha().iter().copied().map(f64::from).collect()))
 }
 
 fn enn_probabilities(opinion: Opinion) -> Result<Array<f64>> {

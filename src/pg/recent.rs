@@ -19,6 +19,10 @@ impl<K: PartialEq, V: Clone, const CAPACITY: usize> Recent<K, V, CAPACITY> {
         Some(self.0[0].1.clone())
     }
 
+    pub fn latest(&self) -> Option<&V> {
+        self.0.first().map(|(_, value)| value)
+    }
+
     pub fn put(&mut self, key: K, value: V) {
         self.0.retain(|(known, _)| *known != key);
         self.0.truncate(CAPACITY - 1);

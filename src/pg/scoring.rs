@@ -1,8 +1,10 @@
 //! The SQL functions that run a model.
 
+use super::batching;
 use super::catalog::{self, Version};
 use super::engine::{self, Interrupts};
 use super::error::{Code, Error, Result};
+use super::opinion::{enn_dissonance, enn_vacuity};
 use super::server::array::Array;
 use super::server::call::{Call, export};
 use super::server::rows::Table;
@@ -16,10 +18,14 @@ use crate::opinion::{Labels, Opinion};
 pub type Body = Prefix<MAX_TEXT_BYTES>;
 
 export!(enn_opinion, enn_opinions, enn_text_vacuity, enn_text_dissonance, enn_probability);
-export!(enn_explain, enn_score, enn_info);
+export!(enn_explain, enn_score, enn_info, enn_unload);
 
 fn score(body: Body, model: Option<&str>, version: Option<i32>) -> Result<Opinion> {
-    let mut opinions = engine::opinions(&*Version::resolve(model, version)?, &[body])?;
+    let version = Version::resolve(model, version)?;
+    if let Some(opinion) = batching::opinion(&version, &body.0)? {
+        return Ok(opinion);
+    }
+    let mut opinions = engine::opinions(&version, &[body])?;
     opinions.pop().ok_or_else(|| Error::internal("a text got no opinion"))
 }
 
@@ -43,12 +49,12 @@ fn enn_opinions(
     Ok(Some(bodies.refill(opinions)))
 }
 
-fn enn_text_vacuity(body: Body) -> Result<f64> {
-    Ok(score(body, None, None)?.dirichlet().vacuity())
+fn enn_text_vacuity(body: Body) -> Result<Option<f64>> {
+    enn_vacuity(score(body, None, None)?)
 }
 
-fn enn_text_dissonance(body: Body) -> Result<f64> {
-    Ok(score(body, None, None)?.dirichlet().dissonance())
+fn enn_text_dissonance(body: Body) -> Result<Option<f64>> {
+    enn_dissonance(score(body, None, None)?)
 }
 
 fn enn_probability(opinion: Option<Opinion>, label: Option<String>) -> Result<Option<f64>> {
@@ -124,4 +130,9 @@ fn enn_info() -> Result<Table<(&'static str, String)>> {
     let mut rows = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     rows.extend(engine::runtime()?.describe());
     Ok(Table(rows))
+}
+
+fn enn_unload() -> Result<()> {
+    engine::unload();
+    Ok(())
 }

@@ -25,6 +25,9 @@ static DEVICE: Text = Text::new(Some(c"auto"));
 static PRECISION: GucSetting<PrecisionName> = GucSetting::<PrecisionName>::new(PrecisionName::Int8);
 static THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);
 
+static BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
+static GPU_MEMORY_MB: GucSetting<i32> = GucSetting::<i32>::new(4096);
+
 static CORES: Lazy<usize> =
     Lazy::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
@@ -42,11 +45,25 @@ pub fn define() {
     let (anyone, plain) = (|| GucContext::Userset, GucFlags::default());
     let about = c"The model that is used where none is named.";
     GucRegistry::define_string_guc(c"enn.model", about, c"", &MODEL, anyone(), plain);
-    let about = c"The precision of scoring on the CPU.";
+    let about = c"The precision of scoring. For int8 a GPU uses 16 bits.";
     GucRegistry::define_enum_guc(c"enn.precision", about, c"", &PRECISION, anyone(), plain);
     let about = c"The threads that one connection computes on.";
     let more = c"0 means half the cores, from 2 to 4. Never more than the cores.";
     GucRegistry::define_int_guc(c"enn.threads", about, more, &THREADS, 0, 1024, anyone(), plain);
+    let about = c"Whether plans read ahead, to score rows in batches.";
+    GucRegistry::define_bool_guc(c"enn.batching", about, c"", &BATCHING, anyone(), plain);
+    let about = c"The GPU memory that one model may take in one connection.";
+    let (admin, in_mb) = (GucContext::Suset, GucFlags::UNIT_MB);
+    GucRegistry::define_int_guc(
+        c"enn.gpu_memory",
+        about,
+        c"",
+        &GPU_MEMORY_MB,
+        1,
+        1 << 20,
+        admin,
+        in_mb,
+    );
     setting::define_checked::<DeviceName>(c"enn.device", c"Where models run and train.", &DEVICE);
     setting::reserve_prefix(c"enn");
 }
@@ -59,11 +76,17 @@ pub fn model() -> String {
     read(&MODEL)
 }
 
+pub fn batching() -> bool {
+    BATCHING.get()
+}
+
 /// What decides a text's opinion, beside the model.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Arithmetic {
     pub device: DeviceChoice,
     pub precision: Precision,
+    /// It sets the size of a GPU's batches.
+    pub gpu_bytes: usize,
 }
 
 pub fn arithmetic() -> Result<Arithmetic> {
@@ -71,7 +94,11 @@ pub fn arithmetic() -> Result<Arithmetic> {
         PrecisionName::Int8 => Precision::Int8,
         PrecisionName::F32 => Precision::F32,
     };
-    Ok(Arithmetic { device: read(&DEVICE).parse()?, precision })
+    Ok(Arithmetic {
+        device: read(&DEVICE).parse()?,
+        precision,
+        gpu_bytes: (GPU_MEMORY_MB.get() as usize) << 20,
+    })
 }
 
 /// A parallel plan has its share of the cores already, in processes.

@@ -89,6 +89,12 @@ impl Relation {
         self.column_of(name, &["text"], "text")
     }
 
+    /// An expression for the group of a row of `t`, as text. Without a column it is NULL.
+    fn group(&self, column: Option<&str>) -> Result<String> {
+        column
+            .map_or(Ok("NULL::pg_catalog.text".to_owned()), |name| Ok(self.column(name)?.as_text()))
+    }
+
     pub fn opinion_column(&self, name: &str) -> Result<&Column> {
         self.column_of(name, &["opinion"], "opinion")
     }
@@ -139,10 +145,7 @@ impl Labeled {
     fn reading(table: Relation, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
         let label =
             table.column_of(label, &["text", "discrete"], "text, enum, boolean or integer")?;
-        let group = match group {
-            Some(group) => table.column(group)?.as_text(),
-            None => "NULL::pg_catalog.text".to_owned(),
-        };
+        let group = table.group(group)?;
         let query =
             format!("SELECT {text}, {}, {group} FROM {} AS t", label.as_text(), table.sql_name);
         Ok(Self { name: table.sql_name, is_scored: false, query })
@@ -195,6 +198,35 @@ impl Outliers {
             Err(crate::Error::unsuitable(problem, "Fill it, or leave the argument out."))?;
         }
         Ok(())
+    }
+}
+
+/// A table of texts, read one group after another.
+pub struct Grouped {
+    name: String,
+    query: String,
+}
+
+impl Grouped {
+    pub fn open(table: Oid, text: &str, group: Option<&str>) -> Result<Self> {
+        let table = Relation::open(table)?;
+        let (group, text) = (table.group(group)?, table.text_column(text)?.body());
+        let query = format!(
+            r#"SELECT {group} COLLATE pg_catalog."C", {text} FROM {} AS t ORDER BY 1"#,
+            table.sql_name
+        );
+        Ok(Self { name: table.sql_name, query })
+    }
+
+    pub fn read(
+        &self,
+        consume: impl FnMut(Vec<(Option<String>, String)>) -> Result<()>,
+    ) -> Result<()> {
+        let read = |row: &spi::Row| {
+            let group = row.optional(0)?;
+            Ok(row.optional::<Body>(1)?.map(|body| (group, body.0)))
+        };
+        read_complete_rows(&self.name, &self.query, "text", read, consume)
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use candle_core::{CpuStorage, InplaceOp2, Layout, Tensor};
 use rayon::prelude::*;
 
-use super::fused::{contiguous, with_slice};
-use super::student::Trainable;
+use super::Trainable;
+use crate::engine::cpu::slices::{contiguous, with_slice};
 use crate::engine::cpu::{Kernel, rows};
 use crate::{Error, Result};
 

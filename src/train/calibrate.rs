@@ -3,13 +3,13 @@
 
 use std::time::Instant;
 
-use super::Options;
 use super::corpus::Row;
 use super::split::Split;
+use super::{Method, Options, temperature};
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Evaluation, Report, alarm_threshold};
-use crate::model::{Checkpoint, Density, Fading, Manifest, Part, Signals};
-use crate::opinion::{Dirichlet, Fingerprint, Origin};
+use crate::model::{Checkpoint, Density, Fading, Head, Manifest, Part, Signals};
+use crate::opinion::{Fingerprint, Origin};
 use crate::prevalence::{Calibration, LabeledRow};
 use crate::watch::{Progress, Stage, Watch};
 use crate::{Error, Result};
@@ -74,10 +74,25 @@ impl Holdout {
         }
 
         let scorer = open(checkpoint)?;
-        let validation =
+        let mut validation =
             pass.map(&split.validation, |texts| scorer.signals(texts, runtime, watch))?;
-        let outliers =
+        let mut outliers =
             pass.map(&split.validation_outliers, |texts| scorer.signals(texts, runtime, watch))?;
+        if options.method == Method::Temperature {
+            let temperature = runtime
+                .run(watch, |stop| temperature::fit(&split.validation, &validation, stop))?;
+            checkpoint.put(
+                Part::Trained,
+                Head::with_temperature(&checkpoint.files[&Part::Trained], temperature)?,
+            );
+            let logits = validation
+                .iter_mut()
+                .chain(&mut outliers)
+                .flatten()
+                .flat_map(|row| &mut row.logits);
+            logits.for_each(|logit| *logit /= temperature as f32);
+            watch.notice(&format!("the temperature is {temperature:.3}"));
+        }
         let manifest = &mut checkpoint.manifest;
         set_alarm(manifest, &validation, options)?;
 
@@ -114,7 +129,7 @@ impl Holdout {
         let classes = (self.0.labels.iter())
             .map(|label| manifest.labels.class_of(label, "the model"))
             .collect::<Result<Vec<_>>>()?;
-        let mut evaluation = Evaluation::new(manifest.labels.len());
+        let mut evaluation = Evaluation::new(manifest.labels.len(), manifest.basis());
         for (row, signals) in self.0.validation.iter().zip(validation) {
             evaluation.add(&manifest.dirichlet(signals.as_ref())?, classes[usize::from(row.class)]);
         }
@@ -140,12 +155,11 @@ fn set_alarm(
     if options.density {
         manifest.fading = Some(Fading::fit(&rows, activation, rate).ok_or_else(unreadable)?);
     } else {
-        let vacuity =
-            |row| manifest.dirichlet(Some(row)).map(|opinion: Dirichlet| opinion.vacuity());
-        let vacuities = rows.iter().map(vacuity).collect::<Result<Vec<_>>>()?;
-        // Blank text, whose vacuity is 1, stays above it.
+        let score = |row| Ok(manifest.basis().ood_score(&manifest.dirichlet(Some(row))?));
+        let scores = rows.iter().map(score).collect::<Result<Vec<_>>>()?;
+        // Blank text, whose score is 1, stays above it.
         manifest.ood_threshold =
-            alarm_threshold(&vacuities, rate).ok_or_else(unreadable)?.min(1.0f64.next_down());
+            alarm_threshold(&scores, rate).ok_or_else(unreadable)?.min(1.0f64.next_down());
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::Options;
 use super::split::Split;
 use crate::error::{listed, within_limit};
 use crate::model::cut;
-use crate::opinion::{Fingerprint, MAX_CLASSES, MAX_LABEL_BYTES};
+use crate::opinion::{Fingerprint, Labels, MAX_CLASSES, MAX_LABEL_BYTES};
 use crate::watch::Watch;
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ pub(super) struct Row {
     text_hash: u64,
     pub class: u16,
     pub grouped: bool,
-    bytes: u16,
+    pub bytes: u16,
     offset: u64,
 }
 
@@ -117,6 +117,13 @@ impl Corpus {
     }
 
     pub(super) fn split(mut self, options: &Options, watch: &dyn Watch) -> Result<Split> {
+        let outliers = std::mem::take(&mut self.outliers);
+        let (texts, labels, labeled) = self.finish(watch)?;
+        Split::new(texts, labels, labeled, outliers, options)
+    }
+
+    /// The labeled rows, with their classes numbered as the labels sort.
+    pub(super) fn finish(mut self, watch: &dyn Watch) -> Result<(Texts, Labels, Vec<Row>)> {
         if self.blank > 0 {
             watch.notice(&format!("skipped {} rows whose text is blank", self.blank));
         }
@@ -137,7 +144,7 @@ impl Corpus {
 
         let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
         let texts = Texts { file, folder: self.folder };
-        Split::new(texts, labels.try_into()?, self.labeled, self.outliers, options)
+        Ok((texts, labels.try_into()?, self.labeled))
     }
 }
 
@@ -145,6 +152,11 @@ const WRITE: &str = "write a temporary file in";
 
 fn hash(text: &str) -> u64 {
     u64::from_be_bytes(Fingerprint::of(text.as_bytes()).0)
+}
+
+/// At most `most` of `rows`, evenly spaced.
+pub(super) fn spread<T>(rows: &[T], most: usize) -> impl Iterator<Item = &T> + Clone {
+    rows.iter().step_by(rows.len().div_ceil(most))
 }
 
 pub(super) struct Texts {

@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use super::corpus::Row;
+use super::corpus::{Row, spread};
 use super::plan::Plan;
 use super::split::Split;
 use super::{Example, Learner, Options, Student};
@@ -43,14 +43,15 @@ pub(super) fn fit(
         };
         rows.par_iter().filter_map(|row| example(row).transpose()).collect()
     };
-    let sample = runtime.run(watch, |_| examples(&spread(&split.training)))?;
+    let some = |rows| spread(rows, SAMPLE_ROWS).copied().collect::<Vec<Row>>();
+    let sample = runtime.run(watch, |_| examples(&some(&split.training)))?;
     let tokens = sample.iter().map(|row| row.ids.len()).sum::<usize>() as f64;
     let plan = Plan::new(split.training.len(), tokens / sample.len().max(1) as f64, options);
     let outlier_rows =
         if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
     let mut labeled = Deck::new(&split.training, options.seed);
     let mut outliers = Deck::new(outlier_rows, options.seed);
-    let checked = spread(&split.validation);
+    let checked = some(&split.validation);
 
     let mut keeper = Keeper { lowest: f64::INFINITY, failures: 0, weights: Vec::new() };
     let started = Instant::now();
@@ -76,11 +77,6 @@ pub(super) fn fit(
         runtime.run(watch, |_| keeper.restore(learner.student()))?;
     }
     Ok(())
-}
-
-/// At most `SAMPLE_ROWS` of `rows`, evenly spaced.
-fn spread(rows: &[Row]) -> Vec<Row> {
-    rows.iter().step_by(rows.len().div_ceil(SAMPLE_ROWS)).copied().collect()
 }
 
 /// Deals rows without end, shuffled anew for each pass.

@@ -1,13 +1,16 @@
 //! The terms of the objective, each summed over the rows of a batch of logits.
 
 use candle_core::{D, Result, Tensor};
+use candle_nn::ops::{log_softmax, softmax};
 
 use super::Loss;
 use crate::model::Activation;
 
 impl Loss {
+    /// Without evidence, the probabilities themselves.
     fn alpha(self, logits: &Tensor) -> Result<Tensor> {
         let evidence = match self.activation() {
+            Activation::Softmax => return softmax(logits, D::Minus1),
             Activation::Exp => logits.minimum(Activation::EXP_CAP)?.exp()?,
             Activation::Softplus => {
                 (logits.relu()? + (logits.abs()?.neg()?.exp()? + 1.0)?.log()?)?
@@ -21,6 +24,7 @@ impl Loss {
         let (p, strength) = self.probabilities(logits)?;
         match self {
             Self::Log => (p.log()? * one_hot(classes, logits)?)?.sum_all()?.neg(),
+            Self::CrossEntropy => cross_entropy(logits, &one_hot(classes, logits)?),
             // Hu and Khan 2021, eq. 9: the squared error of the mean, plus the variance.
             Self::Squared => {
                 let variance = (&p * (1.0 - &p)?)?.broadcast_div(&(strength + 1.0)?)?;
@@ -44,9 +48,30 @@ impl Loss {
     pub fn vacuity(self, logits: &Tensor) -> Result<Tensor> {
         self.alpha(logits)?.mean(D::Minus1)?.recip()?.sum_all()
     }
+
+    /// What training raises on outliers: vacuity, or else less the cross-entropy to uniform.
+    pub fn doubt_of_outliers(self, logits: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::CrossEntropy => log_softmax(logits, D::Minus1)?.mean(D::Minus1)?.sum_all(),
+            Self::Log | Self::Squared => self.vacuity(logits),
+        }
+    }
+
+    /// What training raises off the manifold: vacuity, or else entropy.
+    pub fn doubt_off_manifold(self, logits: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::CrossEntropy => cross_entropy(logits, &softmax(logits, D::Minus1)?),
+            Self::Log | Self::Squared => self.vacuity(logits),
+        }
+    }
 }
 
-fn one_hot(classes: &[u32], logits: &Tensor) -> Result<Tensor> {
+/// Against a distribution for each row.
+pub(super) fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
+    log_softmax(logits, D::Minus1)?.mul(targets)?.sum_all()?.neg()
+}
+
+pub(super) fn one_hot(classes: &[u32], logits: &Tensor) -> Result<Tensor> {
     let classes = Tensor::new(classes, logits.device())?;
     candle_nn::encoding::one_hot(classes, logits.dim(1)?, 1f32, 0f32)
 }

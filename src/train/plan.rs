@@ -1,14 +1,23 @@
 //! How long to train, how fast, and whether it fits in memory.
 
-use super::step::CPU_PIECE_TOKENS;
 use super::{Options, Schedule, Tuning};
+use crate::Result;
+use crate::engine::Runtime;
+use crate::engine::gpu::Budget;
+use crate::error::within_limit;
 use crate::model::Config;
-use crate::{Error, Result};
 
 const WARM_UP_SHARE: f64 = 0.06;
 /// Of the steps, spent on the labeled rows alone before the other terms join.
 const FIT_ONLY_SHARE: f64 = 0.3;
 const VALIDATION_CHECKS: usize = 5;
+/// A batch goes through the network in pieces of about this many tokens, whose gradients add up,
+/// so that memory does not grow with the batch size.
+const CPU_PIECE_TOKENS: usize = 1024;
+pub(super) const GRU_PIECE: Budget = Budget(4096);
+/// Those of the paper's two stages, unless a small table would then get fewer steps than these.
+const TWO_STAGE_EPOCHS: f64 = 10.0;
+const TWO_STAGE_STEPS: f64 = 200.0;
 
 pub(super) struct Plan {
     pub steps: usize,
@@ -19,9 +28,12 @@ pub(super) struct Plan {
 impl Plan {
     /// `tokens` is the mean length of a row.
     pub fn new(rows: usize, tokens: f64, options: &Options) -> Self {
-        // More text gets more steps and fewer passes: 3.5 for 7,000 sentences, and never under 1.
-        let epochs =
-            options.epochs.unwrap_or((1400.0 / (rows as f64 * tokens).sqrt()).clamp(1.0, 15.0));
+        let epochs = options.epochs.unwrap_or(match options.schedule {
+            Schedule::TwoStage => TWO_STAGE_EPOCHS
+                .max(TWO_STAGE_STEPS * options.batch_size.min(rows) as f64 / rows as f64),
+            // More text gets more steps and fewer passes: 3.5 for 7,000 sentences, and never under 1.
+            _ => (1400.0 / (rows as f64 * tokens).sqrt()).clamp(1.0, 15.0),
+        });
         let steps = (epochs * rows as f64 / options.batch_size.min(rows) as f64).ceil() as usize;
         Self { steps, learning_rate: options.learning_rate, schedule: options.schedule }
     }
@@ -30,7 +42,8 @@ impl Plan {
         let (done, steps) = (step as f64, self.steps as f64);
         let warm_up = (WARM_UP_SHARE * steps).ceil();
         match self.schedule {
-            Schedule::Constant => self.learning_rate,
+            Schedule::TwoStage if self.is_regularised(step) => self.learning_rate / 100.0,
+            Schedule::Constant | Schedule::TwoStage => self.learning_rate,
             Schedule::Linear if done < warm_up => self.learning_rate * (done + 1.0) / warm_up,
             Schedule::Linear => self.learning_rate * (steps - done) / (steps - warm_up),
         }
@@ -41,7 +54,8 @@ impl Plan {
     }
 
     fn first_regularised(&self) -> usize {
-        (FIT_ONLY_SHARE * self.steps as f64) as usize
+        let share = if self.schedule == Schedule::TwoStage { 0.5 } else { FIT_ONLY_SHARE };
+        (share * self.steps as f64) as usize
     }
 
     /// Checks are spread over the regularised steps, and the last step has one.
@@ -53,20 +67,24 @@ impl Plan {
 }
 
 /// Running out of memory would restart the server, so the need is estimated first.
-pub(super) fn check_memory(config: &Config, options: &Options) -> Result<()> {
+pub(super) fn check_memory(bytes: usize, options: &Options) -> Result<()> {
+    let what = "the memory in MB that this training needs (see the option max_memory_mb)";
+    within_limit(what, bytes >> 20, options.max_memory_mb)
+}
+
+/// The size of a transformer's pieces, if its training fits in memory.
+pub(super) fn piece(config: &Config, options: &Options, runtime: &Runtime) -> Result<Budget> {
     // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
     // copy, Adam's two moments, the best so far, and gradients.
     let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
     let per_token =
         10 * config.hidden + 2 * config.intermediate + config.heads * options.max_tokens;
     let activations = (config.layers + 2) * per_token * 2 * CPU_PIECE_TOKENS;
-    let megabytes = (4 * (copies * config.parameters() + activations)) >> 20;
-    if megabytes > options.max_memory_mb {
-        return Err(Error::Limit {
-            what: "the memory in MB that this training needs (see the option max_memory_mb)".into(),
-            value: megabytes as u64,
-            limit: options.max_memory_mb as u64,
-        });
+    let weights = 4 * copies * config.parameters();
+    check_memory(weights + 4 * activations, options)?;
+    if runtime.device().is_cpu() {
+        return Ok(Budget(CPU_PIECE_TOKENS));
     }
-    Ok(())
+    // candle's own operations keep about eight tensors where a fused layer keeps one.
+    Budget::under(runtime.gpu_bytes(), weights, 8 * 4 * config.layers * per_token)
 }

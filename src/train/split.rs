@@ -2,7 +2,9 @@
 //! changed table never validates on rows that an earlier version trained on.
 
 use super::Options;
-use super::corpus::{Row, Texts};
+use super::corpus::{Row, Texts, spread};
+use crate::engine::Stop;
+use crate::model::Vocabulary;
 use crate::opinion::Labels;
 use crate::{Error, Result};
 
@@ -52,6 +54,15 @@ impl Split {
         }
         let validation_outliers = hold_out(&mut training_outliers, share, MOST_VALIDATION_OUTLIERS);
         Ok(Self { texts, labels, training, validation, training_outliers, validation_outliers })
+    }
+
+    /// The `most` commonest words of the training rows. Those of a single row are left out, so that
+    /// training meets unknown words too.
+    pub fn vocabulary(&self, max_tokens: usize, most: usize, stop: &Stop) -> Result<Vocabulary> {
+        const COUNTED_ROWS: usize = 100_000;
+        let texts = spread(&self.training, COUNTED_ROWS)
+            .map(|row| stop.check().and_then(|()| self.texts.read(row)));
+        Vocabulary::of(texts, max_tokens, 2, most)
     }
 
     /// Each class's share of the training rows, with half a row added so that none is zero.

@@ -1,20 +1,20 @@
 //! One step of training on one batch: Hu and Khan 2021, eq. 14 and Algorithm 1.
 
-use candle_core::{DType, Tensor, Var, backprop::GradStore};
+use candle_core::{Tensor, Var, backprop::GradStore};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::adam::Adam;
-use super::{Options, Student, Updates};
+use super::loss::{cross_entropy, one_hot};
+use super::{Loss, Method, Options, Student, Updates};
 use crate::engine::Stop;
+use crate::engine::gpu::Budget;
 use crate::model::Batch;
 use crate::{Error, Result};
 
-/// A batch goes through the network in pieces of about this many tokens, whose gradients add up,
-/// so that memory does not grow with the batch size.
-pub(super) const CPU_PIECE_TOKENS: usize = 1024;
-const GPU_PIECE_TOKENS: usize = 8192;
-
+/// How far `mrc` moves a row's embeddings toward another row, and how much of its label it mixes in.
+const DELTA_ON: f64 = 1e-4;
+const LABEL_MIX: f64 = 0.1;
 /// With summed updates the outlier and off-manifold terms each see one row for this many labeled
 /// rows. They only have to lower evidence, which takes fewer examples than the fit does.
 const LABELED_PER_REGULARISER_ROW: usize = 4;
@@ -31,16 +31,19 @@ pub struct Learner {
     random: ChaCha8Rng,
     /// Since the last update, for each trainable; empty when there is none.
     gradients: Vec<Tensor>,
+    /// The tokens that go through the network at once.
+    piece: Budget,
 }
 
 impl Learner {
-    pub fn new(student: Student, options: &Options) -> Result<Self> {
+    pub fn new(student: Student, options: &Options, piece: Budget) -> Result<Self> {
         Ok(Self {
             adam: Adam::new(student.trainables())?,
             student,
             options: options.clone(),
             random: ChaCha8Rng::seed_from_u64(!options.seed),
             gradients: Vec::new(),
+            piece,
         })
     }
 
@@ -68,6 +71,20 @@ impl Learner {
         rate: f64,
         stop: &Stop,
     ) -> Result<()> {
+        let mut piece = self.piece;
+        piece.spend(|tokens| {
+            (self.piece, self.gradients) = (Budget(tokens), Vec::new());
+            self.try_step(labeled, outliers, rate, stop)
+        })
+    }
+
+    fn try_step(
+        &mut self,
+        labeled: &[Example],
+        outliers: Option<&[Example]>,
+        rate: f64,
+        stop: &Stop,
+    ) -> Result<()> {
         let Options { loss, beta_oe, beta_ad, delta_off, updates, .. } = self.options;
         let off_manifold = outliers.is_some() && self.options.method.uses_off_manifold();
         let alternating = updates == Updates::Alternating;
@@ -87,7 +104,8 @@ impl Learner {
 
         let outliers = outliers.unwrap_or_default();
         for piece in self.pieces(outliers) {
-            self.raise_vacuity(piece, None, beta_oe / outliers.len() as f64, stop)?;
+            let weight = -beta_oe / outliers.len() as f64;
+            self.add_term(piece, None, stop, |logits| loss.doubt_of_outliers(logits)? * weight)?;
         }
         if alternating {
             self.update(rate)?;
@@ -105,7 +123,13 @@ impl Learner {
                     Updates::Alternating => self.papers_shift(piece, stop)?,
                 };
                 first += tokens(piece);
-                self.raise_vacuity(piece, Some(&shift), beta_ad / chosen.len() as f64, stop)?;
+                let weight = -beta_ad / chosen.len() as f64;
+                self.add_term(piece, Some(&shift), stop, |logits| {
+                    loss.doubt_off_manifold(logits)? * weight
+                })?;
+                if self.options.method == Method::Mrc {
+                    self.stay_on_manifold(piece, chosen.len(), stop)?;
+                }
             }
         }
         self.update(rate)
@@ -113,6 +137,9 @@ impl Learner {
 
     /// The paper found the labeled rows' vacuity worth lowering only with two classes.
     fn beta_in(&self, classes: usize) -> f64 {
+        if self.options.loss == Loss::CrossEntropy {
+            return 0.0;
+        }
         self.options.beta_in.unwrap_or(if classes == 2 { 0.01 } else { 0.0 })
     }
 
@@ -126,16 +153,33 @@ impl Learner {
         Ok(((start + slope.sign()?)?.clamp(-1f32, 1f32)? * delta_off)?)
     }
 
-    fn raise_vacuity(
+    /// Each row moves toward the mean word of the next one, and takes on some of its label.
+    fn stay_on_manifold(&mut self, piece: &[Example], rows: usize, stop: &Stop) -> Result<()> {
+        let (batch, own) = (batch(piece), classes(piece));
+        let words = self.student.look_up(&batch)?.detach();
+        let partners = piece
+            .iter()
+            .zip(1..)
+            .flat_map(|(row, next)| row.ids.iter().map(move |_| (next % piece.len()) as u32));
+        let goals =
+            batch.means(&words)?.index_select(&Tensor::from_iter(partners, words.device())?, 0)?;
+        let mut others = own.clone();
+        others.rotate_left(1);
+        self.add_term(piece, Some(&((goals - words)?.sign()? * DELTA_ON)?), stop, |logits| {
+            let mixed = (one_hot(&own, logits)? * (1.0 - LABEL_MIX))?
+                + (one_hot(&others, logits)? * LABEL_MIX)?;
+            cross_entropy(logits, &mixed?)? / rows as f64
+        })
+    }
+
+    fn add_term(
         &mut self,
         piece: &[Example],
         shift: Option<&Tensor>,
-        weight: f64,
         stop: &Stop,
+        term: impl Fn(&Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<()> {
-        let loss = self.options.loss;
-        let (gradients, _) =
-            self.differentiate(piece, shift, stop, |_, logits| loss.vacuity(logits)? * -weight)?;
+        let (gradients, _) = self.differentiate(piece, shift, stop, |_, logits| term(logits))?;
         self.gather(&gradients)
     }
 
@@ -147,13 +191,17 @@ impl Learner {
         stop: &Stop,
         term: impl Fn(&Self, &Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<(GradStore, Tensor)> {
-        let shape = (tokens(piece), self.student.config().hidden);
-        let shift = match shift {
-            Some(shift) => Var::from_tensor(shift)?,
-            None => Var::zeros(shape, DType::F32, self.student.device())?,
-        };
-        let logits =
-            self.student.logits(&batch(piece), Some(&shift), Some(self.random.random()), stop)?;
+        let batch = batch(piece);
+        let words = self.student.look_up(&batch)?;
+        let shift = Var::from_tensor(
+            &shift.map_or_else(|| words.zeros_like(), |shift| Ok(shift.clone()))?,
+        )?;
+        let logits = self.student.logits(
+            &(words + shift.as_tensor())?,
+            &batch,
+            Some(self.random.random()),
+            stop,
+        )?;
         let gradients = term(self, &logits)?.backward()?;
         let slope = gradient(&gradients, &shift)?;
         Ok((gradients, slope))
@@ -181,7 +229,9 @@ impl Learner {
     pub(super) fn error(&self, rows: &[Example], stop: &Stop) -> Result<f64> {
         let mut total = 0.0;
         for piece in self.pieces(rows) {
-            let logits = self.student.logits(&batch(piece), None, None, stop)?.detach();
+            let batch = batch(piece);
+            let logits =
+                self.student.logits(&self.student.look_up(&batch)?, &batch, None, stop)?.detach();
             total += self.options.loss.brier(&logits, &classes(piece))?.to_scalar::<f32>()?;
         }
         Ok(f64::from(total) / rows.len() as f64)
@@ -189,9 +239,8 @@ impl Learner {
 
     /// Of about equal size: a last sliver would leave threads idle.
     fn pieces<'a>(&self, rows: &'a [Example]) -> Vec<&'a [Example]> {
-        let most = if self.student.device().is_cpu() { CPU_PIECE_TOKENS } else { GPU_PIECE_TOKENS };
         let lengths = || rows.iter().map(|row| row.ids.len());
-        let runs = Batch::even_runs(lengths(), tokens(rows).div_ceil(most));
+        let runs = Batch::even_runs(lengths(), tokens(rows).div_ceil(self.piece.0));
         runs.into_iter().map(|run| &rows[run]).collect()
     }
 }

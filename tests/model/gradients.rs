@@ -1,15 +1,16 @@
 use candle_core::{DType, Device, Tensor, Var};
 use pg_enn::engine::{Precision, Stop};
-use pg_enn::model::{Backbone, Batch};
+use pg_enn::model::{Backbone, Batch, Config};
 use pg_enn::train::{Loss, Options, Student, Trunk};
 use rand::Rng;
 use serde_json::json;
 
-use crate::support::{assert_near, cosine, encoder, minilm, options, random, tiny};
+use crate::support::{assert_near, cosine, encoder, minilm, options, random, tiny, values};
 
 /// A student away from its start, where the adapters' zeros would hide half the gradients.
 struct Probe {
     student: Student,
+    config: Config,
     options: Options,
     batch: Batch,
     /// Added to the word embeddings: its gradient makes the off-manifold samples.
@@ -29,12 +30,13 @@ impl Probe {
         let batch: Batch = [3, 17, 6, 9].map(text).iter().collect();
         let shape = (batch.ids().len(), backbone.config.hidden);
         let shift = Var::zeros(shape, DType::F32, &Device::Cpu).unwrap();
-        Self { student, options: options.clone(), batch, shift }
+        Self { student, config: backbone.config, options: options.clone(), batch, shift }
     }
 
     /// With dropout on, under one fixed mask.
     fn loss(&self) -> Tensor {
-        let logits = self.student.logits(&self.batch, Some(&self.shift), Some(7), &Stop::default());
+        let words = (self.student.look_up(&self.batch).unwrap() + self.shift.as_tensor()).unwrap();
+        let logits = self.student.logits(&words, &self.batch, Some(7), &Stop::default());
         let (logits, loss) = (logits.unwrap(), self.options.loss);
         (loss.fit(&logits, &[0, 2, 1, 2]).unwrap() - loss.vacuity(&logits).unwrap()).unwrap()
     }
@@ -42,7 +44,7 @@ impl Probe {
     /// Each tensor's gradient, with its variable and its place there: a layer's tensors share one.
     fn gradients(&self) -> Vec<(&Var, usize, Vec<f32>)> {
         let store = self.loss().backward().unwrap();
-        let config = self.student.config();
+        let config = &self.config;
         let in_layer: Vec<usize> =
             self.options.tuning.shapes(config).iter().map(|shape| shape.iter().product()).collect();
         let vars = self.student.trainables().iter().map(|trainable| &trainable.var);
@@ -57,10 +59,6 @@ impl Probe {
         }
         gradients
     }
-}
-
-fn values(tensor: &Tensor) -> Vec<f32> {
-    tensor.flatten_all().unwrap().to_vec1().unwrap()
 }
 
 fn set(var: &Var, values: Vec<f32>) {
@@ -111,7 +109,7 @@ fn assert_gradients_agree(a: &Probe, b: &Probe, least_cosine: f32, size_toleranc
 #[test]
 fn fused_layers_have_the_gradients_of_candles_own_operations() {
     for options in recipes() {
-        let [fused, plain] = [Trunk::Fused(Precision::F32), Trunk::Candle]
+        let [fused, plain] = [Trunk::Fused(Precision::F32), Trunk::Candle(DType::F32)]
             .map(|trunk| Probe::new(&tiny("roberta"), &options, trunk, 0.1));
         assert_gradients_agree(&fused, &plain, 0.9999, 0.005);
     }
@@ -120,9 +118,19 @@ fn fused_layers_have_the_gradients_of_candles_own_operations() {
 #[test]
 fn minilm_in_int8_has_nearly_the_exact_gradients() {
     let (backbone, options) = (minilm(), options(json!({})));
-    let [int8, exact] = [Trunk::Fused(Precision::Int8), Trunk::Candle]
+    let [int8, exact] = [Trunk::Fused(Precision::Int8), Trunk::Candle(DType::F32)]
         .map(|trunk| Probe::new(&backbone, &options, trunk, 0.01));
     assert_gradients_agree(&int8, &exact, 0.95, 0.15);
+}
+
+/// In f16, because candle has no bf16 product on the CPU.
+#[test]
+fn mixed_precision_has_nearly_the_exact_gradients() {
+    for options in recipes() {
+        let [mixed, exact] = [DType::F16, DType::F32]
+            .map(|products| Probe::new(&tiny("bert"), &options, Trunk::Candle(products), 0.1));
+        assert_gradients_agree(&mixed, &exact, 0.999, 0.02);
+    }
 }
 
 #[test]
@@ -140,4 +148,10 @@ fn the_losses_have_their_closed_forms() {
         1e-6,
     );
     assert_near(value(Loss::Log.vacuity(&exp)), 1.0 / 3.0, 1e-6);
+
+    // Under a softmax the same logits give 3/4 and 1/4.
+    let (softmax, [likely, unlikely]) = (Loss::CrossEntropy, [0.75f64.ln(), 0.25f64.ln()]);
+    assert_near(value(softmax.fit(&exp, &[1])), -unlikely, 1e-6);
+    assert_near(value(softmax.doubt_of_outliers(&exp)), (likely + unlikely) / 2.0, 1e-6);
+    assert_near(value(softmax.doubt_off_manifold(&exp)), -0.75 * likely - 0.25 * unlikely, 1e-6);
 }

@@ -2,7 +2,9 @@
 
 mod cache;
 mod encoder;
+mod gpu;
 mod gradients;
+mod gru;
 mod hub;
 mod metrics;
 mod opinion;
@@ -10,3 +12,4 @@ mod options;
 mod scoring;
 mod support;
 mod training;
+mod words;

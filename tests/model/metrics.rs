@@ -1,5 +1,5 @@
 use pg_enn::metrics::{Evaluation, OodReport, alarm_threshold};
-use pg_enn::opinion::Dirichlet;
+use pg_enn::opinion::{Basis, Dirichlet};
 use rand::Rng;
 
 use crate::support::{assert_near, random};
@@ -26,7 +26,7 @@ fn precision_is_at_one_outlier_to_five_familiar_rows() {
 
 #[test]
 fn accuracy_f1_and_calibration_match_a_worked_case() {
-    let mut evaluation = Evaluation::new(3);
+    let mut evaluation = Evaluation::new(3, Basis::Evidence);
     for (alpha, class) in
         [([8., 1., 1.], 0), ([8., 1., 1.], 0), ([8., 1., 1.], 1), ([1., 2., 1.], 1)]
     {

@@ -1,4 +1,4 @@
-use pg_enn::opinion::{Dirichlet, Fingerprint, Opinion, Origin};
+use pg_enn::opinion::{Basis, Dirichlet, Fingerprint, Opinion, Origin};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
@@ -14,6 +14,7 @@ fn any_opinion(random: &mut ChaCha8Rng) -> Opinion {
         Origin::new(model, random.random_range(1..=i32::MAX), Fingerprint(random.random()));
     Opinion::new(dirichlet, label, random.random(), origin.ok().filter(|_| random.random()))
         .unwrap()
+        .with_basis(if random.random() { Basis::Evidence } else { Basis::Softmax })
 }
 
 #[test]

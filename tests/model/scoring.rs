@@ -65,7 +65,7 @@ fn int8_follows_the_candle_oracle() {
 
 #[test]
 fn the_served_logits_are_those_of_the_head_that_was_trained() {
-    for pooling in ["mean", "pooled", "pooled_relu"] {
+    for pooling in ["mean", "pooled", "pooled_relu", "state"] {
         let model = tiny_model(json!({"pooling": pooling, "epochs": 1}));
         let files = NetworkFiles::read(&model.manifest, &model).unwrap();
         let network = files.parse(&model.manifest, &Device::Cpu).unwrap();

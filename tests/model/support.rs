@@ -1,11 +1,11 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use candle_core::Device;
+use candle_core::{Device, Tensor};
 use pg_enn::engine::{DeviceChoice, Precision, Runtime, Scorer};
-use pg_enn::model::{Backbone, Checkpoint, Encoder, Tensors};
+use pg_enn::model::{Architecture, Backbone, Checkpoint, Encoder, Tensors};
 use pg_enn::opinion::{Fingerprint, Origin};
-use pg_enn::train::{self, Corpus, Options, Trained};
+use pg_enn::train::{self, Corpus, Options, Start, Trained};
 use pg_enn::watch::{Progress, Unwatched, Watch};
 use pg_enn::{Error, Result};
 use rand::seq::IndexedRandom;
@@ -93,7 +93,7 @@ pub fn corpus(rows: &[(String, &str)], outliers: &[String]) -> Corpus {
 pub fn options(given: Value) -> Options {
     let mut all = json!({"max_tokens": 16, "epochs": 6, "learning_rate": 0.01});
     all.as_object_mut().unwrap().extend(given.as_object().unwrap().clone());
-    Options::parse(&all).unwrap()
+    Options::parse(&all, Architecture::Transformer).unwrap()
 }
 
 pub fn train_tiny(
@@ -102,7 +102,13 @@ pub fn train_tiny(
     threads: usize,
     watch: &dyn Watch,
 ) -> Result<Trained> {
-    train::train(corpus, tiny("bert"), &options(given), &runtime(threads, Precision::Int8), watch)
+    train::train(
+        corpus,
+        Start::Pretrained(tiny("bert")),
+        &options(given),
+        &runtime(threads, Precision::Int8),
+        watch,
+    )
 }
 
 pub fn tiny_model(given: Value) -> Checkpoint {
@@ -154,6 +160,10 @@ pub fn assert_near(found: f64, expected: f64, tolerance: f64) {
         (found - expected).abs() <= tolerance,
         "{found} is not within {tolerance} of {expected}"
     );
+}
+
+pub fn values(tensor: &Tensor) -> Vec<f32> {
+    tensor.flatten_all().unwrap().to_vec1().unwrap()
 }
 
 pub fn cosine(a: &[f32], b: &[f32]) -> f32 {

@@ -102,8 +102,7 @@ fn training_that_only_memorises_stops_early() {
     let labels = reviews(150, 0.5, 2).into_iter().map(|row| row.1);
     let noise: Vec<_> = reviews(150, 0.5, 1).into_iter().map(|row| row.0).zip(labels).collect();
     let watch = Recorder::default();
-    let options =
-        json!({"epochs": 150, "validation_share": 0.4, "learning_rate": 0.001, "method": "enn"});
+    let options = json!({"epochs": 150, "validation_share": 0.4, "learning_rate": 0.0002, "schedule": "constant", "tuning": "full", "method": "enn"});
     train_tiny(corpus(&noise, &[]), options, 1, &watch).unwrap();
     assert!(watch.notices.borrow().contains("earlier weights were kept"));
 }
@@ -145,4 +144,25 @@ fn whole_numbers_as_labels_sort_by_value() {
     let rows: Vec<_> = rows.map(|(row, label)| (row.0, label)).collect();
     let trained = train_tiny(corpus(&rows, &[]), json!({"epochs": 1}), 1, &Unwatched).unwrap();
     assert_eq!(*trained.checkpoint.manifest.labels, ["-1", "9", "10"]);
+}
+
+#[test]
+fn a_temperature_brings_the_confidence_down_to_the_accuracy() {
+    // A fifth of the labels are wrong, and the few training rows can be learnt by heart.
+    let flip = |(i, (text, label)): (usize, (String, &'static str))| match (i % 5, label) {
+        (0, "positive") => (text, "negative"),
+        (0, _) => (text, "positive"),
+        _ => (text, label),
+    };
+    let rows: Vec<_> = reviews(600, 0.5, 1).into_iter().enumerate().map(flip).collect();
+    let [plain, cooled] = ["msp", "temperature"].map(|method| {
+        let options = json!({"method": method, "epochs": 100, "validation_share": 0.85, "early_stopping": false});
+        let trained = train_tiny(corpus(&rows, &[]), options, 1, &Unwatched).unwrap();
+        let (scorer, runtime) = (open(&trained.checkpoint, &runtime(1, Precision::Int8)), runtime(1, Precision::Int8));
+        let served = trained.holdout.evaluate(&scorer, &runtime, &Unwatched).unwrap();
+        assert_near(served.ece, trained.metrics.ece, 1e-3);
+        served
+    });
+    assert_eq!(plain.accuracy, cooled.accuracy);
+    assert!(cooled.ece < plain.ece / 2.0, "{plain:?} to {cooled:?}");
 }

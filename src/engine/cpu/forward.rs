@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::attention::Attention;
 use super::kernel::ROWS;
-use super::packed::PackedLayer;
+
 use super::{Kernel, PackedEncoder, Quantised, rows, sized};
 use crate::Result;
 use crate::engine::AffineView;
@@ -115,7 +115,7 @@ impl Pass<'_> {
         let PackedEncoder { layers, .. } = self.encoder;
         match stage.checked_sub(1) {
             None => self.embed(tokens, x, scratch),
-            Some(layer) => self.layer(&layers[layer], tokens, x, scratch),
+            Some(layer) => self.layer(layer, tokens, x, scratch),
         }
         if let Some(next) = layers.get(stage) {
             let x = scratch.quantised.load(self.kernel, x, &next.linears[0]);
@@ -145,31 +145,28 @@ impl Pass<'_> {
         self.add_and_normalise(x, looked_up, norm);
     }
 
-    fn layer(
-        &self,
-        layer: &PackedLayer,
-        tokens: Range<usize>,
-        x: &mut [f32],
-        scratch: &mut Scratch,
-    ) {
-        let (kernel, config) = (self.kernel, &self.encoder.config);
+    fn layer(&self, number: usize, tokens: Range<usize>, x: &mut [f32], scratch: &mut Scratch) {
+        let (kernel, config, layer) =
+            (self.kernel, &self.encoder.config, &self.encoder.layers[number]);
         let (hidden, intermediate) = (config.hidden, config.intermediate);
         let [_, output, up, down] = &layer.linears;
         let Scratch { quantised, attention, narrow, wide } = scratch;
         let (narrow, wide) = (sized(narrow, x.len()), sized(wide, tokens.len() * intermediate));
 
         let mut done = 0;
-        for (text, queries) in self.texts(tokens) {
+        for (text, queries) in self.texts(tokens.clone()) {
             let qkv = &self.qkv[text.start * 3 * hidden..text.end * 3 * hidden];
             let context = &mut narrow[done * hidden..][..queries.len() * hidden];
             done += queries.len();
             attention.attend(kernel, config, qkv, queries, context);
         }
         output.apply(kernel, quantised.load(kernel, narrow, output), narrow, identity);
+        self.batch.drop_out(2 * number, &tokens, narrow);
         self.add_and_normalise(x, narrow, &layer.norms[0]);
 
         up.apply(kernel, quantised.load(kernel, x, up), wide, rows::gelu);
         down.apply(kernel, quantised.load(kernel, wide, down), narrow, identity);
+        self.batch.drop_out(2 * number + 1, &tokens, narrow);
         self.add_and_normalise(x, narrow, &layer.norms[1]);
     }
 

@@ -10,6 +10,7 @@ mod linear;
 mod packed;
 mod packing;
 pub mod rows;
+pub(crate) mod slices;
 
 pub use forward::Workspace;
 pub use kernel::Kernel;

@@ -1,5 +1,6 @@
 //! An encoder's weights as the kernels read them.
 
+use candle_core::DType;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -45,7 +46,7 @@ impl<'a> PackedEncoder<'a> {
         for layer in &encoder.layers {
             stop.check()?;
             let inputs;
-            (x, inputs) = layer.forward(&x, &padding, config, Ok)?;
+            (x, inputs) = layer.forward(&x, &padding, config, DType::F32, Ok)?;
             for (linear, input) in layer.linears.iter().zip(inputs) {
                 let sizes = values(&input.sqr()?.mean(0)?.sqrt()?)?;
                 PackedLinear::write(

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::stock::Classifier;
 use super::{MANIFEST, OWN_FOLDER};
-use crate::model::{Checkpoint, NetworkFiles, Part};
+use crate::model::{Body, Checkpoint, Manifest, Network, NetworkFiles, Part};
 use crate::watch::Watch;
 use crate::{Error, Result};
 
@@ -20,12 +20,31 @@ pub struct Export(Vec<(PathBuf, Vec<u8>)>);
 impl Export {
     pub fn of(checkpoint: Checkpoint) -> Result<Self> {
         let manifest = &checkpoint.manifest;
-        let network = NetworkFiles::read(manifest, &checkpoint)?.parse(manifest, &Device::Cpu)?;
-        let classifier = Classifier::new(network)?;
+        let Network { body, head } =
+            NetworkFiles::read(manifest, &checkpoint)?.parse(manifest, &Device::Cpu)?;
         let tokenizer = manifest.read(Part::Tokenizer, &checkpoint)?;
+        let (config, weights, padding_id) = match body {
+            Body::Transformer(encoder) => {
+                let classifier = Classifier::new(*encoder, head)?;
+                let (config, padding_id) =
+                    (classifier.config(&manifest.labels), classifier.padding_id());
+                (config, classifier.weights()?, padding_id)
+            }
+            // transformers has no class for the others, so they are plain tensors.
+            body => {
+                let mut tensors = body.to_tensors()?;
+                tensors.0.extend(head.to_tensors().0);
+                let Manifest { architecture, labels, pooling, .. } = manifest;
+                (
+                    json!({"model_type": architecture, "labels": labels, "pooling": pooling}),
+                    tensors.to_bytes()?,
+                    0,
+                )
+            }
+        };
         let padding = tokenizers::Tokenizer::from_bytes(&tokenizer)
             .map_err(|cause| Error::malformed(Part::Tokenizer.file_name(), cause))?
-            .id_to_token(classifier.padding_id() as u32);
+            .id_to_token(padding_id as u32);
         let tokenizer_config = json!({
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],
@@ -34,11 +53,8 @@ impl Export {
             "split_special_tokens": true,
         });
         let stock = [
-            (
-                Part::Config.file_name(),
-                format!("{:#}\n", classifier.config(&manifest.labels)).into(),
-            ),
-            (Part::Backbone.file_name(), classifier.weights()?),
+            (Part::Config.file_name(), format!("{config:#}\n").into()),
+            (Part::Backbone.file_name(), weights),
             (Part::Tokenizer.file_name(), tokenizer),
             ("tokenizer_config.json", format!("{tokenizer_config:#}\n").into()),
         ];

@@ -10,8 +10,8 @@ use super::{MANIFEST, OWN_FOLDER, Source, head_names, torch, wordpiece};
 use crate::error::{quoted, within_limit};
 use crate::model::backbone::{MAX_JSON_BYTES, read_bounded};
 use crate::model::{
-    Activation, Checkpoint, Config, Encoder, Family, Head, MAX_TOKENS, MAX_WEIGHT_BYTES, Manifest,
-    Part, Pooling, Tensors, Trained,
+    Activation, Architecture, Checkpoint, Config, Encoder, Family, Head, MAX_TOKENS,
+    MAX_WEIGHT_BYTES, Manifest, Part, Pooling, Tensors, Trained,
 };
 use crate::opinion::{Labels, MAX_CLASSES, OOD_VACUITY};
 use crate::prevalence::Calibration;
@@ -145,10 +145,12 @@ impl Foreign {
             options.positive_label.as_ref().map(|label| labels.class_of(label, "the model"));
         let (activation, tokens) = match self.is_state_dict {
             true => (Activation::Softplus, PAPER_TOKENS),
-            false => (Activation::Exp, MAX_TOKENS),
+            false => (Activation::Softmax, MAX_TOKENS),
         };
         let manifest = Manifest {
             format: Manifest::FORMAT,
+            architecture: Architecture::Transformer,
+            mc_dropout: None,
             labels,
             positive: positive.transpose()?.or((classes == 2).then_some(1)),
             max_tokens: options.max_tokens.unwrap_or(tokens.min(config.max_tokens())),

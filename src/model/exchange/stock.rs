@@ -4,7 +4,7 @@ use candle_core::{DType, Device, Tensor};
 use serde_json::{Value, json};
 
 use super::head_names;
-use crate::model::{Affine, Config, Encoder, Family, Head, Layer, Network, Tensors};
+use crate::model::{Affine, Config, Encoder, Family, Head, Layer, Tensors};
 use crate::opinion::Labels;
 use crate::{Error, Result};
 
@@ -25,16 +25,19 @@ pub struct Classifier {
 
 impl Classifier {
     /// The family follows the head: only DistilBERT's has ReLU, and only the others' have tanh.
-    pub fn new(Network { mut encoder, head }: Network) -> Result<Self> {
+    pub fn new(mut encoder: Encoder, head: Head) -> Result<Self> {
+        let is_mean = matches!(head, Head::Mean { .. });
         let (dense, output) = match head {
             Head::PooledRelu { dense, output } => {
                 as_distilbert(&mut encoder)?;
                 return Ok(Self { encoder, dense, output });
             }
             Head::Pooled { dense, output } => (dense, output),
-            Head::Mean { output } => {
-                encoder.layers.push(averaging_layer(&encoder.config)?);
-                encoder.config.layers += 1;
+            Head::Mean { output } | Head::State { output } => {
+                if is_mean {
+                    encoder.layers.push(averaging_layer(&encoder.config)?);
+                    encoder.config.layers += 1;
+                }
                 let output = Affine { weight: (output.weight / LINEAR_RANGE)?, ..output };
                 (scaling(encoder.config.hidden, LINEAR_RANGE)?, output)
             }

@@ -3,6 +3,7 @@
 mod accessors;
 mod labeled;
 mod opinions;
+mod readme;
 mod request;
 mod sketch;
 mod texts;

@@ -9,16 +9,14 @@ use std::rc::{Rc, Weak};
 use super::request::{Request, answer, merge, require_same};
 use super::{EstimateRow, empty_sketch, estimate_record};
 use crate::pg::catalog::Version;
-use crate::pg::engine;
 use crate::pg::error::Result;
 use crate::pg::scoring::Body;
 use crate::pg::server::aggregate::{Borrowed, Internal, call_site};
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::rows::Record;
 use crate::pg::server::value::Bytes;
+use crate::pg::{batching, engine};
 use crate::prevalence::Accumulator;
-
-const BATCH_ROWS: usize = 256;
 
 /// About what a group's sketch occupies, for each class.
 const BYTES_PER_CLASS: usize = 1024;
@@ -52,8 +50,11 @@ impl Queue {
     }
 
     fn push(&self, group: &Rc<Group>, body: Body) -> Result<()> {
+        if let Some(opinion) = batching::opinion(&self.version, &body.0)? {
+            return Ok(group.state.borrow_mut().sketch.add(&opinion)?);
+        }
         self.waiting.borrow_mut().push((Rc::downgrade(group), body));
-        if self.waiting.borrow().len() < BATCH_ROWS { Ok(()) } else { self.score() }
+        if self.waiting.borrow().len() < engine::batch_rows() { Ok(()) } else { self.score() }
     }
 
     fn score(&self) -> Result<()> {

@@ -42,6 +42,13 @@ pub fn is_unicode() -> bool {
     unsafe { pg_sys::GetDatabaseEncoding() == UTF8 }
 }
 
+/// Whether every text that the database can hold can be read.
+pub fn always_converts() -> bool {
+    const LATIN1: c_int = pg_sys::pg_enc::PG_LATIN1 as c_int;
+    // SAFETY: reads a setting of the database.
+    [UTF8, SQL_ASCII, LATIN1].contains(&unsafe { pg_sys::GetDatabaseEncoding() })
+}
+
 /// A C string in the current memory context.
 pub fn to_cstring(text: &str) -> *mut c_char {
     // SAFETY: `pnstrdup` reads no more than the length given.

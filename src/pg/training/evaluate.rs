@@ -27,7 +27,7 @@ fn enn_evaluate(
 
     let (labels, owner) =
         (&version.manifest.labels, format!("model {}", quoted(version.origin.model())));
-    let mut evaluation = Evaluation::new(labels.len());
+    let mut evaluation = Evaluation::new(labels.len(), version.manifest.basis());
     labeled.read(|rows| {
         let texts: Vec<_> = rows.iter().map(|row| &row.text).collect();
         for (row, opinion) in rows.iter().zip(engine::opinions(&version, &texts)?) {

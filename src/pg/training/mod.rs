@@ -7,4 +7,5 @@ mod train;
 mod verdict;
 
 pub use run::{Outcome, Run};
+pub use train::read_corpus;
 pub use verdict::{objection, store};

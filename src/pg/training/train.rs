@@ -13,7 +13,7 @@ use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::tables::{Labeled, Outliers};
 use crate::pg::{folders, rights};
-use crate::train::{self, Corpus, Options, Trained};
+use crate::train::{self, Corpus, Options, Start, Trained};
 
 export!(enn_train);
 
@@ -30,20 +30,27 @@ fn enn_train(
     options: Option<Value>,
 ) -> Result<()> {
     rights::require_trainer()?;
-    let options = Options::parse(&options.unwrap_or_else(|| json!({})))?;
+    let start = match backbone.as_deref() {
+        Some("gru") => Start::Gru,
+        Some("bag_of_words") => Start::BagOfWords,
+        Some(source) => Start::Pretrained(rights::permitted_source(source)?),
+        None => Start::Pretrained(Source::Path(catalog::installed_encoder()?)),
+    };
+    let options = Options::parse(&options.unwrap_or_else(|| json!({})), start.architecture())?;
     let labeled = Labeled::open(labeled, &text_column, &label_column, group_column.as_deref())?;
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
-    let backbone = match backbone {
-        Some(source) => rights::permitted_source(&source)?,
-        None => Source::Path(catalog::installed_encoder()?),
-    };
     let runtime = engine::runtime()?;
 
     let source = format!("trained on {}", labeled.name);
     let run = Run::start(call, &model, &source)?;
-    let corpus = run.step("reading", |_| read(&labeled, outliers.as_ref()))?;
+    let corpus = run.step("reading", |_| read_corpus(&labeled, outliers.as_ref()))?;
     let trained = run.step("loading", |watch| {
-        Ok(train::train(corpus, backbone.backbone(watch)?, &options, &runtime, watch)?)
+        let start = match start {
+            Start::Pretrained(source) => Start::Pretrained(source.backbone(watch)?),
+            Start::Gru => Start::Gru,
+            Start::BagOfWords => Start::BagOfWords,
+        };
+        Ok(train::train(corpus, start, &options, &runtime, watch)?)
     })?;
     let figures =
         trained.metrics.rows().into_iter().map(|(name, value)| format!("{name} {value:.3}"));
@@ -51,7 +58,7 @@ fn enn_train(
     run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
 }
 
-fn read(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Corpus> {
+pub fn read_corpus(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Corpus> {
     let mut corpus = Corpus::new(&folders::scratch()?)?;
     labeled.read(|rows| {
         rows.iter().try_for_each(|row| {

@@ -51,6 +51,8 @@ fn change_of_meaning(old: &Manifest, new: &Manifest) -> Option<String> {
         Some(format!("its labels changed from {} to {}", listed(&old.labels), listed(&new.labels)))
     } else if old.positive != new.positive {
         Some("its positive label changed".to_owned())
+    } else if old.basis() != new.basis() {
+        Some("only one of it and the deployed version has a vacuity".to_owned())
     } else if old.calibration.has_groups() && !new.calibration.has_groups() {
         Some("it would lose the deployed version's calibration on groups".to_owned())
     } else {

@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use memmap2::Mmap;
 
+use super::attention;
 use super::linear::{Buffers, Linear, Record, Weights};
-use super::{attention, cut};
 use crate::Result;
+use crate::engine::cpu::slices::cut;
 use crate::engine::cpu::{Kernel, rows, sized};
 use crate::engine::sections::{Reader, Writer};
 use crate::engine::{AffineView, Precision};
-use crate::model::{Config, Layer};
+use crate::model::{Config, Dropout, Layer};
 use crate::train::Tuning;
-use crate::train::dropout::Dropout;
 
 pub struct Chunk {
     /// Its place in the batch.

@@ -13,17 +13,18 @@ mod matrix;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use candle_core::{CpuStorage, CustomOp2, Layout, Shape, Storage, Tensor};
+use candle_core::{CpuStorage, CustomOp2, Layout, Shape, Tensor};
 use memmap2::Mmap;
 use rayon::prelude::*;
 
 use self::layer::{Chunk, LayerView, Scratch, Tape};
 use super::Tuning;
-use super::dropout::Dropout;
+
 use crate::Result;
 use crate::engine::cpu::rows;
+use crate::engine::cpu::slices::{contiguous, cut, with_slice};
 use crate::engine::{Precision, Stop};
-use crate::model::{Batch, Config, Encoder};
+use crate::model::{Batch, Config, Dropout, Encoder};
 
 /// Enough rows that a chunk's matrix products run at full speed.
 const TOKENS_PER_CHUNK: usize = 192;
@@ -184,31 +185,5 @@ impl CustomOp2 for Operation {
         let like =
             |values, tensor: &Tensor| Tensor::from_vec(values, tensor.shape(), tensor.device());
         Ok((Some(like(slope, x)?), Some(like(gradient, trained)?)))
-    }
-}
-
-fn cut(mut values: &mut [f32], lengths: impl Iterator<Item = usize>) -> Vec<&mut [f32]> {
-    lengths.map_while(|length| values.split_off_mut(..length)).collect()
-}
-
-pub(super) fn contiguous<'a>(
-    storage: &'a CpuStorage,
-    layout: &Layout,
-) -> candle_core::Result<&'a [f32]> {
-    let Some((start, end)) = layout.contiguous_offsets() else {
-        candle_core::bail!("a fused operation needs a contiguous tensor")
-    };
-    Ok(&storage.as_slice()?[start..end])
-}
-
-pub(super) fn with_slice<T>(
-    tensor: &Tensor,
-    work: impl FnOnce(&[f32]) -> T,
-) -> candle_core::Result<T> {
-    let tensor = tensor.contiguous()?;
-    let (storage, layout) = tensor.storage_and_layout();
-    match &*storage {
-        Storage::Cpu(storage) => Ok(work(contiguous(storage, layout)?)),
-        _ => candle_core::bail!("a fused operation needs a tensor on the CPU"),
     }
 }

@@ -4,12 +4,31 @@
 use candle_core::{Result, Tensor};
 
 #[derive(Clone, Copy)]
-pub(super) struct Dropout {
+pub struct Dropout {
     pub seed: u32,
     pub rate: f32,
 }
 
 impl Dropout {
+    /// Inside the layers, as in the encoders' pretraining.
+    pub const LAYER_RATE: f32 = 0.1;
+
+    /// The seeds of the passes that `mc_dropout` makes over a text. They follow from the text
+    /// alone, so its opinion is always the same.
+    pub fn passes(ids: &[u32]) -> impl Iterator<Item = u32> + use<> {
+        const PASSES: u32 = 10;
+        let text = crc32fast::hash(bytemuck::cast_slice(ids));
+        (0..PASSES).map(move |pass| crc32fast::hash(bytemuck::cast_slice(&[text, pass])))
+    }
+
+    /// The dropout of one pass at a numbered place in the encoder.
+    pub(super) fn at_site(pass: u32, site: usize) -> Self {
+        Self {
+            seed: crc32fast::hash(bytemuck::cast_slice(&[pass, site as u32])),
+            rate: Self::LAYER_RATE,
+        }
+    }
+
     /// `x` is the part of a tensor that starts at its element `first`.
     #[inline(always)]
     pub fn apply(self, x: &mut [f32], first: usize) {
@@ -22,7 +41,11 @@ impl Dropout {
         }
     }
 
+    /// A GPU draws the mask from its own generator, which spares an upload.
     pub fn apply_to_tensor(self, x: Tensor) -> Result<Tensor> {
+        if !x.device().is_cpu() {
+            return candle_nn::ops::dropout(&x, self.rate);
+        }
         let mut mask = vec![1.0; x.elem_count()];
         self.apply(&mut mask, 0);
         Tensor::from_vec(mask, x.shape(), x.device())? * x

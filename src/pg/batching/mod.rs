@@ -1,0 +1,14 @@
+//! Batches for functions that PostgreSQL calls one row at a time.
+//!
+//! A plan node reads ahead and announces the texts of the coming rows. It computes nothing for
+//! the query: every expression runs where and when it would without the node, and the first call
+//! that needs an announced text scores them all. So only the reading is early, and the node goes
+//! only above input that can be read early unnoticed.
+
+mod announced;
+mod expression;
+mod node;
+mod placement;
+
+pub use announced::opinion;
+pub use placement::install;
