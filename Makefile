@@ -19,7 +19,7 @@ export ENN_BACKBONE := $(abspath $(or $(ENN_BACKBONE),$(TARGET)/backbone))
 export ENN_STAGE := $(STAGE)
 
 .DELETE_ON_ERROR:
-.PHONY: all install package stage backbone setup lint freeze clean
+.PHONY: all install package gpu-bundle run-gpu-bundle stage backbone setup lint freeze clean
 .PHONY: demo test bench model run-demo run-test run-bench run-model
 
 all: stage
@@ -31,11 +31,18 @@ package: stage
 	tar -C "$(TARGET)/package" --owner=0 --group=0 -czf "$(STAGE).tar.gz" $(NAME)
 	@echo "$(STAGE).tar.gz"
 
+gpu-bundle:
+	$(MAKE) --no-print-directory run-$@ CUDA=1
+
+run-gpu-bundle: ALSO_BUILD := --test pg
+run-gpu-bundle: stage
+	scripts/gpu-bundle $(CARGO_FLAGS)
+
 stage: $(STAGE)/pg_enn.so backbone
 	scripts/stage $(VERSION) $(PG_MAJOR) $(SENTIMENT_VERSION)
 
 # A real file, so that `make && sudo make install` does not need Rust as root.
-$(STAGE)/pg_enn.so: Cargo.toml Cargo.lock $(shell find src -type f)
+$(STAGE)/pg_enn.so: Cargo.toml Cargo.lock build.rs $(shell find src -type f)
 	$(if $(filter 15 16 17 18,$(PG_MAJOR)),,$(error PG_CONFIG=$(PG_CONFIG) is not PostgreSQL 15 to 18))
 	cargo build $(CARGO_FLAGS) --lib $(ALSO_BUILD)
 	install -D "$(TARGET)/release/libpg_enn.so" "$@"

@@ -35,7 +35,9 @@ def hash_memory(node: dict[str, Any]) -> Iterator[int]:
 
 def measure(setting: str, aggregate: str) -> tuple[float, int]:
     """The best time in seconds, and the kB of the largest hash table."""
-    query = f"SELECT count(result) FROM (SELECT {aggregate} AS result FROM aggregation GROUP BY g) q"
+    query = (
+        f"SELECT count(result) FROM (SELECT {aggregate} AS result FROM aggregation GROUP BY g) q"
+    )
     [[plan]] = psql(setting, f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {query}")
     seconds = min(timed(setting, *[query] * REPEATS)[1:])
     return seconds, max(hash_memory(json.loads(plan)[0]["Plan"]))
@@ -55,7 +57,9 @@ def main() -> None:
         results = [measure(setting, aggregate) for aggregate in AGGREGATES]
         for aggregate, (seconds, memory) in zip(AGGREGATES, results, strict=True):
             ratio = seconds / results[0][0]
-            rows.append([plan, f"`{aggregate}`", f"{seconds:.1f}", f"{ratio:.1f}", f"{memory / 1024:.1f}"])
+            rows.append(
+                [plan, f"`{aggregate}`", f"{seconds:.1f}", f"{ratio:.1f}", f"{memory / 1024:.1f}"]
+            )
     show(["Plan", "Aggregate", "Seconds", "Times `avg`", "Hash table, MB"], rows)
 
 

@@ -3,17 +3,21 @@
 import csv
 import gzip
 import io
+import json
 import os
 import re
 import subprocess
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 DATA = Path(os.environ.get("ENN_DATA", "../shared/data"))
-THREADS = 2
+THREADS = int(os.environ.get("ENN_THREADS", "2"))
+DEVICE = os.environ.get("ENN_DEVICE", "cpu")
 PSQL = ["psql", "-X", "-q", "-t", "--csv", "-v", "ON_ERROR_STOP=1"]
-ENVIRONMENT = os.environ | {"PGOPTIONS": f"-c enn.threads={THREADS} -c enn.device=cpu"}
+SETTINGS = f"-c enn.threads={THREADS} -c enn.device={DEVICE} -c enn.gpu_memory=32GB"
+ENVIRONMENT = os.environ | {"PGOPTIONS": SETTINGS}
 
 
 def psql(*commands: str, stdin: str | None = None) -> list[list[str]]:
@@ -66,12 +70,37 @@ def load(name: str) -> str:
     return table
 
 
-def train(model: str, labeled: str, options: str = "{}") -> None:
+def view(name: str, query: str) -> str:
+    psql(f"CREATE OR REPLACE VIEW {name} AS {query}")
+    return name
+
+
+def some_rows(table: str, rows: int | None) -> str:
+    """A view of as many rows, always the same ones; or without a number, the table."""
+    query = f"SELECT * FROM {table} ORDER BY md5(text), id LIMIT {rows}"
+    return view(f"{table}_{rows}", query) if rows else table
+
+
+def with_share(table: str, rows: int, positive_share: float) -> str:
+    """A view of as many rows, of which a given share is positive."""
+    positives = round(rows * positive_share)
+    query = " UNION ALL ".join(
+        f"(SELECT * FROM {table} WHERE label = '{label}' ORDER BY md5(text) LIMIT {count})"
+        for label, count in [("positive", positives), ("negative", rows - positives)]
+    )
+    return view(f"{table}_{positives}_of_{rows}", query)
+
+
+def train(model: str, labeled: str, backbone: str | None = None, **options: object) -> None:
     """Trains with WikiText-2 as the outliers, unless the server has the model already."""
     outliers = load("wikitext2/sentences")
     if not psql(f"SELECT name FROM enn.models WHERE name = '{model}'"):
         started = time.monotonic()
-        psql(f"CALL train_enn('{model}', '{labeled}', '{outliers}', options => '{options}')")
+        psql(
+            "SET client_min_messages = warning",
+            f"""CALL train_enn('{model}', '{labeled}', '{outliers}',
+                backbone => nullif('{backbone or ""}', ''), options => '{json.dumps(options)}')""",
+        )
         print(f"trained {model} in {time.monotonic() - started:.0f} s")
 
 
@@ -80,15 +109,11 @@ def scored(model: str, table: str) -> str:
     version = psql(
         f"SELECT left(fingerprint, 8) FROM enn.versions WHERE model = '{model}' AND deployed"
     )
-    copy = f"{table}_by_{model}_{version[0][0]}"
+    copy = f"{table}_by_{version[0][0]}"
     if not exists(copy):
-        psql(f"""
-            CREATE TABLE {copy} AS
-            SELECT t.*, s.op FROM {table} AS t JOIN (
-                SELECT unnest(array_agg(id)) AS id,
-                       unnest(enn_opinions(array_agg(text), '{model}')) AS op
-                FROM {table} GROUP BY id / 1000
-            ) AS s USING (id)""")
+        started = time.monotonic()
+        psql(f"CREATE TABLE {copy} AS SELECT *, enn_opinion(text, '{model}') AS op FROM {table}")
+        print(f"scored {table} with {model} in {time.monotonic() - started:.0f} s", file=sys.stderr)
     return copy
 
 

@@ -1,13 +1,13 @@
 """Accuracy and detection of out-of-distribution text, with default options.
 
 Arguments: tasks to run, out of trec6, sst2, trec50, clinc150, 20news and sentiment; none for all.
-The metrics are scikit-learn's, on vacuities that SQL returned.
+The metrics are scikit-learn's, on the scores that SQL returned.
 """
 
 import sys
 
 import numpy as np
-from common import load, psql, scored, show, train
+from common import load, psql, scored, show, train, view
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
@@ -15,29 +15,29 @@ OOD_SETS = ["ood/snli", "ood/imdb", "ood/multi30k", "ood/wmt16", "ood/yelp"]
 FAMILIAR_PER_OUTLIER = 5
 
 
-def vacuities(table: str) -> NDArray[np.float64]:
-    return np.array(psql(f"SELECT vacuity(op) FROM {table}"), dtype=float).ravel()
+def scores(table: str) -> NDArray[np.float64]:
+    return np.array(psql(f"SELECT enn_ood_score(op) FROM {table}"), dtype=float).ravel()
 
 
 def detection(familiar: NDArray[np.float64], foreign: NDArray[np.float64]) -> list[float]:
     """FPR90, AUROC and AUPR, in percent."""
-    scores = np.concatenate([familiar, foreign])
-    is_foreign = np.arange(len(scores)) >= len(familiar)
+    both = np.concatenate([familiar, foreign])
+    is_foreign = np.arange(len(both)) >= len(familiar)
     weights = np.where(is_foreign, 1 / len(foreign), FAMILIAR_PER_OUTLIER / len(familiar))
-    false_alarms, recall, _ = roc_curve(is_foreign, scores, drop_intermediate=False)
+    false_alarms, recall, _ = roc_curve(is_foreign, both, drop_intermediate=False)
     return [
         100 * false_alarms[np.searchsorted(recall, 0.9)],
-        100 * roc_auc_score(is_foreign, scores),
-        100 * average_precision_score(is_foreign, scores, sample_weight=weights),
+        100 * roc_auc_score(is_foreign, both),
+        100 * average_precision_score(is_foreign, both, sample_weight=weights),
     ]
 
 
 def report(model: str, test: str, ood_sets: list[str]) -> None:
     """`test` has the columns label and op."""
     print(f"\n## {model}\n")
-    familiar = vacuities(test)
+    familiar = scores(test)
     foreign = {name: scored(model, load(name)) for name in ood_sets}
-    figures = np.array([detection(familiar, vacuities(table)) for table in foreign.values()])
+    figures = np.array([detection(familiar, scores(table)) for table in foreign.values()])
     show(
         ["OOD set", "FPR90", "AUROC", "AUPR"],
         [
@@ -63,11 +63,6 @@ def report(model: str, test: str, ood_sets: list[str]) -> None:
         f"SELECT round(100 * avg(r), 1) FROM (SELECT {right} AS r FROM {test} GROUP BY label) AS c",
     )
     print(f"accuracy {accuracy[0][0]}, balanced {accuracy[1][0]}")
-
-
-def view(name: str, query: str) -> str:
-    psql(f"CREATE OR REPLACE VIEW {name} AS {query}")
-    return name
 
 
 def coarse(part: str, rows: int) -> str:

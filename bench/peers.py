@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
-from common import THREADS
+from common import DEVICE, THREADS
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
@@ -28,6 +27,8 @@ TOKENIZER.enable_padding()
 
 
 def onnx(file: str) -> Encoder:
+    import onnxruntime  # Here, because a GPU host needs none.
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}")
@@ -38,8 +39,13 @@ def onnx(file: str) -> Encoder:
 
 
 def pytorch(dtype: torch.dtype) -> Encoder:
-    model = AutoModel.from_pretrained(BACKBONE, dtype=dtype).eval().requires_grad_(False)
-    return lambda ids, mask: model(torch.from_numpy(ids), torch.from_numpy(mask))
+    model = AutoModel.from_pretrained(BACKBONE, dtype=dtype).eval().requires_grad_(False).to(DEVICE)
+
+    def encode(ids: Ids, mask: Ids) -> object:
+        states = model(*(torch.from_numpy(array).to(DEVICE) for array in (ids, mask)))
+        return states.last_hidden_state[:, 0].cpu()
+
+    return encode
 
 
 def rows_a_second(encoder: Encoder, texts: Sequence[str], batch: int, most_seconds: float) -> float:
@@ -73,7 +79,7 @@ class Adapted(torch.nn.Module):
 
 
 def training_step(tuning: str, rows: int, tokens: int) -> Callable[[], None]:
-    """Forward, backward, clipping and Adam, in f32."""
+    """Forward, backward, clipping and Adam: in f32, or on a GPU with bf16 products."""
     model = AutoModel.from_pretrained(BACKBONE, attention_probs_dropout_prob=0.0).train()
     if tuning == "adapter":
         model.requires_grad_(False)
@@ -81,7 +87,7 @@ def training_step(tuning: str, rows: int, tokens: int) -> Callable[[], None]:
             for name, child in list(parent.named_children()):
                 if isinstance(child, torch.nn.Linear):
                     setattr(parent, name, Adapted(child))
-    head = torch.nn.Linear(model.config.hidden_size, 2)
+    head = torch.nn.Linear(model.to(DEVICE).config.hidden_size, 2, device=DEVICE)
     everything = itertools.chain(model.parameters(), head.parameters())
     trained = [parameter for parameter in everything if parameter.requires_grad]
     adam = torch.optim.Adam(trained, lr=1e-5, fused=True)
@@ -89,8 +95,10 @@ def training_step(tuning: str, rows: int, tokens: int) -> Callable[[], None]:
 
     def step() -> None:
         adam.zero_grad()
-        logits = head(model(ids).last_hidden_state.mean(1))
-        torch.autograd.backward(torch.nn.functional.cross_entropy(logits, labels))
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE != "cpu"):
+            logits = head(model(ids.to(DEVICE)).last_hidden_state.mean(1))
+            loss = torch.nn.functional.cross_entropy(logits, labels.to(DEVICE))
+        torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         adam.step()
 

@@ -1,20 +1,30 @@
-"""Error and coverage of prevalence estimates, on real groups and on groups drawn at any share."""
+"""Error and coverage of prevalence estimates, on real groups and on groups drawn at any share.
+
+Arguments: cases to run, out of those in CASES; none for all.
+"""
 
 import random
-from pathlib import Path
+import sys
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
-
+import plots
 import prevalence_peers
-from common import exists, load, psql, scored, show, train
+from common import exists, load, psql, scored, show, some_rows, train, with_share
 
 LEVEL = 0.9
 TRAINING_ROWS = 2000
 DRAWN_GROUPS, DRAWN_ROWS = 1000, 100
 JUNK_SHARE = 0.3
 SIZES = ["1-29", "30-99", "100+"]
-PLOT = Path("docs/prevalence.svg")
+# The model, its domain, its share of positive training rows, and whether groups calibrate it.
+CASES = {
+    "built_in": ("sentiment", "hotels", None, False),
+    "built_in_calibrated": ("sentiment", "hotels", None, True),
+    "hotels": ("hotels", "hotels", None, True),
+    "hotels_uncalibrated": ("hotels", "hotels", None, False),
+    "hotels_skewed": ("hotels_skewed", "hotels", 0.1, True),
+    "clothing": ("clothing", "clothing", None, True),
+}
 
 
 class Score(NamedTuple):
@@ -39,23 +49,19 @@ def evaluate(model: str, table: str) -> Scores:
 
 
 def prepare(model: str, domain: str, positive_share: float | None = None) -> None:
-    """Trains `model` on a sample of the domain, and calibrates a copy named `model`_grouped."""
-    rows = f"SELECT text, label FROM {load(f'{domain}/train')}"
-    sample = f"{rows} ORDER BY md5(text) LIMIT {TRAINING_ROWS}"
-    if positive_share is not None:
-        positives = round(TRAINING_ROWS * positive_share)
-        sample = " UNION ALL ".join(
-            f"({rows} WHERE label = '{label}' ORDER BY md5(text) LIMIT {count})"
-            for label, count in [("positive", positives), ("negative", TRAINING_ROWS - positives)]
-        )
-    psql(f"CREATE OR REPLACE VIEW sample_for_{model} AS {sample}")
-    train(model, f"sample_for_{model}")
-    calibrate(model, domain, f"{model}_grouped")
+    """Trains `model` on a sample of the domain."""
+    table = load(f"{domain}/train")
+    if positive_share is None:
+        train(model, some_rows(table, TRAINING_ROWS))
+    else:
+        train(model, with_share(table, TRAINING_ROWS, positive_share))
 
 
-def calibrate(model: str, domain: str, name: str) -> None:
-    labeled = scored(model, load(f"{domain}/calibrate"))
+def calibrate(model: str, domain: str) -> str:
+    """Makes a calibrated copy of the model, and returns its name."""
+    labeled, name = scored(model, load(f"{domain}/calibrate")), f"{model}_grouped"
     psql(f"CALL enn_calibrate('{name}', '{labeled}', 'group_id', 'op', from_model => '{model}')")
+    return name
 
 
 def drawn(table: str) -> str:
@@ -105,8 +111,7 @@ def with_junk(model: str, calibrated: str, table: str) -> list[str]:
 
 
 def plot(real: Scores, errors: dict[str, list[float]]) -> None:
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "pg_enn", "font.size": 9})
-    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.3), layout="constrained")
+    figure, (left, right) = plots.panels(2)
     order = sorted(errors, key=lambda name: errors[name][0])
     for column, (kind, colour) in enumerate([("real hotels", "C0"), ("drawn groups", "C7")]):
         places = [place + 0.4 * column - 0.2 for place in range(len(order))]
@@ -117,10 +122,7 @@ def plot(real: Scores, errors: dict[str, list[float]]) -> None:
         right.plot(SIZES, [real[method, size].coverage for size in SIZES], "o-", label=method)
     right.axhline(LEVEL, color="black", linestyle=":", label="promised")
     right.set(xlabel="reviews of a real hotel", ylabel="coverage of the 90% interval", ylim=(0, 1))
-    for axes in (left, right):
-        axes.legend(frameon=False)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(PLOT, metadata={"Date": None})
+    plots.save(figure, "prevalence")
 
 
 def compare_methods() -> None:
@@ -137,33 +139,21 @@ def compare_methods() -> None:
     plot(real, {m: [real[m, "all"].error, shifted[m, "all"].error] for m in methods} | peers)
 
 
-def compare_models() -> None:
-    rows = []
-    for title, model, calibrated, domain in [
-        ("Hotels, calibrated", "hotels", "hotels_grouped", "hotels"),
-        ("Hotels, no labeled groups", "hotels", "hotels", "hotels"),
-        ("Hotels at a share of 0.1, calibrated", "hotels_skewed", "hotels_skewed_grouped", "hotels"),
-        ("Clothing, calibrated", "clothing", "clothing_grouped", "clothing"),
-        ("Built-in on hotels, untouched", "sentiment", "sentiment", "hotels"),
-        ("Built-in on hotels, calibrated", "sentiment", "sentiment_grouped", "hotels"),
-    ]:
-        test = scored(model, load(f"{domain}/test"))
-        real, shifted = evaluate(calibrated, test), evaluate(calibrated, drawn(test))
-        by_size = " / ".join(f"{real['auto', size].coverage:.0%}" for size in SIZES)
-        junk = " / ".join(with_junk(model, calibrated, test))
-        rows.append([title, real["auto", "all"], by_size, shifted["auto", "all"], junk])
-    show(["Model", "Real groups", "Coverage by size", "Drawn groups", "With news text"], rows)
-
-
-def main() -> None:
-    prepare("hotels", "hotels")
-    prepare("hotels_skewed", "hotels", positive_share=0.1)
-    prepare("clothing", "clothing")
-    calibrate("sentiment", "hotels", "sentiment_grouped")
-    print(f"Mean error / coverage at level {LEVEL} / mean width\n")
-    compare_methods()
-    compare_models()
+def case(name: str) -> list[object]:
+    model, domain, positive_share, is_calibrated = CASES[name]
+    if model != "sentiment":
+        prepare(model, domain, positive_share)
+    calibrated = calibrate(model, domain) if is_calibrated else model
+    if name == "hotels":
+        compare_methods()
+    test = scored(model, load(f"{domain}/test"))
+    real, shifted = evaluate(calibrated, test), evaluate(calibrated, drawn(test))
+    by_size = " / ".join(f"{real['auto', size].coverage:.0%}" for size in SIZES)
+    junk = " / ".join(with_junk(model, calibrated, test))
+    return [name, real["auto", "all"], by_size, shifted["auto", "all"], junk]
 
 
 if __name__ == "__main__":
-    main()
+    print(f"Mean error / coverage at level {LEVEL} / mean width\n")
+    header = ["Case", "Real groups", "Coverage by size", "Drawn groups", "With news text"]
+    show(header, [case(name) for name in sys.argv[1:] or CASES])

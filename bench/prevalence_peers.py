@@ -4,11 +4,10 @@ from collections import defaultdict
 from typing import Self
 
 import numpy as np
+from common import psql
 from numpy.typing import NDArray
 from quapy.method.aggregative import EMQ, PACC, KDEyML
 from sklearn.base import BaseEstimator
-
-from common import psql
 
 Floats = NDArray[np.float64]
 

@@ -1,12 +1,12 @@
 """Scoring and training through psql, beside ONNX Runtime and PyTorch on the same texts.
 
-Arguments: parts to run, out of scoring and training; none for both.
+Arguments: parts to run, out of scoring, batching and training; none for all.
 """
 
 import statistics
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import peers
 import torch
@@ -78,15 +78,29 @@ def scoring() -> None:
     }
     table, texts = sample("hotels/test", 128)
     query = f"SELECT sum(vacuity(enn_opinion(text))) FROM {table}"
-    compare("hotels/test, a row at a time", [query], texts, encoders, BATCH_SIZES)
+    compare("hotels/test, sum(vacuity(...))", [query], texts, encoders, BATCH_SIZES)
 
     table, texts = sample("sst2/test", 600)
     query = f"SELECT prevalence_posterior(text) FROM {table}"
-    compare("sst2/test, in an aggregate", [query], texts, encoders, BATCH_SIZES)
+    compare("sst2/test, prevalence_posterior", [query], texts, encoders, BATCH_SIZES)
 
     texts = [text for text in texts if len(text) < 80]
     statements = [f"SELECT enn_opinion($text${text}$text$)" for text in texts]
     compare("one short text a statement", statements, texts, encoders, [1])
+
+
+def batching() -> None:
+    rows = []
+    for title, name, count, query in [
+        ("long texts", "hotels/test", 128, "SELECT enn_opinion(text) FROM {}"),
+        ("short texts", "sst2/test", 600, "SELECT enn_opinion(text) FROM {}"),
+        ("WHERE and LIMIT", "sst2/test", 600, "SELECT FROM {} WHERE vacuity(text) > 0 LIMIT 200"),
+    ]:
+        statement = query.format(sample(name, count)[0])
+        pair = ["SET enn.batching = off", statement, "SET enn.batching = on", statement]
+        times = timed(WARM_UP, *pair * 3)[2::2]
+        rows.append([title, spread([a / b for a, b in zip(times[::2], times[1::2], strict=True)])])
+    show(["Query", "Batching is faster by"], rows)
 
 
 def step_seconds(tuning: str, steps: int) -> float:
@@ -103,12 +117,12 @@ def step_seconds(tuning: str, steps: int) -> float:
     return (times[3] - times[1]) / steps
 
 
-def training() -> None:
+def training(steps: int = 8) -> None:
     """Steps of 32 rows of 32 tokens, on the fit alone."""
     # Nine of these rows are held out, so an epoch is exactly one step.
     psql(f"""CREATE OR REPLACE VIEW timing_rows AS
              SELECT text, label FROM {load("hotels/train")} WHERE length(text) > 400 LIMIT 41""")
-    steps, rows = 8, []
+    rows = []
     for tuning in ["adapter", "full"]:
         peer_step = peers.training_step(tuning, 32, 32)
         peer_step()
@@ -121,9 +135,14 @@ def training() -> None:
             theirs.append(1000 * (time.perf_counter() - started) / (steps // 2))
         ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
         rows.append([tuning, spread(ours, 0), spread(theirs, 0), spread(ratios)])
-    show(["Tuning", "pg_enn, ms a step", "PyTorch f32", "pg_enn is faster by"], rows)
+    show(["Tuning", "pg_enn, ms a step", "PyTorch", "pg_enn is faster by"], rows)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["scoring", "training"]:
-        {"scoring": scoring, "training": training}[part]()
+    parts: dict[str, Callable[[], None]] = {
+        "scoring": scoring,
+        "batching": batching,
+        "training": training,
+    }
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import transformers
 
-WORDS = "[PAD] [UNK] [CLS] [SEP] good bad food room the was ##s".split()
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "good", "bad", "food", "room", "the", "was", "##s"]
 TEXTS = ["the food was good", "Bad ROOMS", "good good bad quark"]
 SHAPE = {
     "vocab_size": len(WORDS),

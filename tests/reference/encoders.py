@@ -65,7 +65,12 @@ def tiny(family: str, **shape: int) -> object:
 
 
 if __name__ == "__main__":
-    bert = dict(hidden_size=20, num_hidden_layers=2, num_attention_heads=2, intermediate_size=36)
+    bert = {
+        "hidden_size": 20,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 36,
+    }
     expected = {name: pretrained(name) for name in PRETRAINED} | {
         "bert": tiny("bert", **bert),
         "roberta": tiny("roberta", **bert),

@@ -1,0 +1,64 @@
+"""Hu and Khan's tables: each method's mean FPR90 / AUROC / AUPR over the five OOD sets.
+
+Arguments: the table (gru, minilm or bert), then any tasks and methods to keep to, and perhaps a
+number of rows. With a number each task trains on that many, and is tested on a fifth as many.
+"""
+
+import os
+import sys
+
+import numpy as np
+from common import load, psql, scored, show, some_rows, train
+from detection import OOD_SETS, detection, scores
+
+TASKS = ["20news", "trec50", "sst2"]
+BASELINES = ["msp", "mc_dropout", "temperature", "mrc", "oe"]
+EVIDENTIAL = ["enn", "enn_oe", "enn_ad", "mix"]
+# "default" is pg_enn's own recipe on the same backbone.
+METHODS = {
+    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "default"],
+    "minilm": [*BASELINES, *EVIDENTIAL, "default"],
+    "bert": ["mix"],
+}
+BACKBONES = {"gru": "gru", "bert": os.environ.get("ENN_BERT", "google-bert/bert-base-uncased")}
+
+
+def options(table: str, task: str, method: str) -> dict[str, object]:
+    if method == "default":
+        return {}
+    chosen: dict[str, object] = {"method": method, "density": False}
+    if table != "minilm" and method in EVIDENTIAL:
+        chosen |= {"loss": "squared", "early_stopping": False}
+    if table == "bert":
+        # Their Table 5.
+        beta_in, beta_ad = (0.01, 1) if task == "sst2" else (0, 0.1)
+        chosen |= {"beta_in": beta_in, "beta_ad": beta_ad, "tuning": "full", "epochs": 10}
+        chosen |= {"max_tokens": 150, "max_memory_mb": 8000}
+    return chosen
+
+
+def cell(table: str, task: str, method: str, rows: int | None) -> str:
+    model, tested = f"{table}_{task}_{method}_{rows}", rows and rows // 5
+    labeled = some_rows(load(f"{task}/train"), rows)
+    train(model, labeled, BACKBONES.get(table), **options(table, task, method))
+    test, *foreign = (
+        scored(model, some_rows(load(name), tested)) for name in [f"{task}/test", *OOD_SETS]
+    )
+    means = np.mean([detection(scores(test), scores(other)) for other in foreign], axis=0)
+    [[accuracy]] = psql(f"SELECT round(100 * avg((enn_label(op) = label)::int), 1) FROM {test}")
+    result = " / ".join(f"{mean:.1f}" for mean in means) + f" ({accuracy})"
+    print(model, result, file=sys.stderr)
+    return result
+
+
+def main(table: str, *words: str) -> None:
+    tasks = [task for task in TASKS if task in words] or TASKS
+    methods = [method for method in METHODS[table] if method in words] or METHODS[table]
+    rows = next((int(word) for word in words if word.isdigit()), None)
+    cells = [[f"`{m}`", *(cell(table, task, m, rows) for task in tasks)] for m in methods]
+    print("FPR90 / AUROC / AUPR (accuracy)\n")
+    show(["Method", *tasks], cells)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:] or ["gru"])
