@@ -1,4 +1,4 @@
-//! The models of word counts. tests/reference/words.py wrote what scikit-learn gives.
+//! The models of word counts. tests/reference/word_models.py wrote what scikit-learn gives.
 
 use pg_enn::engine::Stop;
 use pg_enn::model::{Signals, Vocabulary};
