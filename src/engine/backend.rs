@@ -12,7 +12,7 @@ use super::{Precision, Runtime, Stop};
 use crate::Result;
 use crate::model::{Architecture, Batch, Body, Config, Encoder, Gru, MAX_TOKENS, States};
 
-const CPU_TOKENS_PER_THREAD: usize = 128;
+const CPU_BATCH_TOKENS: usize = 128;
 
 /// A text's tokens, and the seed of its dropout if it has any.
 pub type Input<'a> = (&'a [u32], Option<u32>);
@@ -73,37 +73,30 @@ impl Backend {
 
     /// `packed` is at the start of the packed weights, if there are any.
     pub fn encode(&self, texts: &[Input], mut packed: Reader, stop: &Stop) -> Result<Vec<States>> {
-        let in_batches = |tokens, encode: &mut dyn FnMut(&Batch) -> Result<Vec<States>>| {
-            let mut states = Vec::with_capacity(texts.len());
-            for run in Batch::runs(texts.iter().map(|(ids, _)| ids.len()), tokens) {
-                let (ids, seeds) = (
-                    texts[run.clone()].iter().map(|it| it.0),
-                    texts[run].iter().filter_map(|it| it.1),
-                );
-                states.extend(encode(&ids.collect::<Batch>().with_dropout(seeds))?);
-            }
-            Ok(states)
+        let batches = |tokens| -> Vec<Batch> {
+            let batch = |texts: &[Input]| {
+                let seeds = texts.iter().filter_map(|it| it.1);
+                texts.iter().map(|it| it.0).collect::<Batch>().with_dropout(seeds)
+            };
+            let runs = Batch::runs(texts.iter().map(|(ids, _)| ids.len()), tokens);
+            runs.into_iter().map(|run| batch(&texts[run])).collect()
         };
-        let within = |budget: &Mutex<Budget>,
-                      encode: &mut dyn FnMut(&Batch) -> Result<Vec<States>>| {
-            budget
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .spend(|tokens| in_batches(tokens, encode))
+        let within = |budget: &Mutex<Budget>, encode: &dyn Fn(&Batch) -> Result<Vec<States>>| {
+            budget.lock().unwrap_or_else(PoisonError::into_inner).spend(|tokens| {
+                let states = batches(tokens).iter().map(encode).collect::<Result<Vec<_>>>()?;
+                Ok(states.into_iter().flatten().collect())
+            })
         };
         match self {
             Self::Int8(config, workspace) => {
                 let encoder = PackedEncoder::read(*config, &mut packed);
                 let workspace = &mut workspace.lock().unwrap_or_else(PoisonError::into_inner);
-                let tokens = CPU_TOKENS_PER_THREAD * rayon::current_num_threads();
-                in_batches(tokens, &mut |batch| {
-                    encoder.states(Kernel::best(), batch, workspace, stop)
-                })
+                encoder.states(Kernel::best(), &batches(CPU_BATCH_TOKENS), workspace, stop)
             }
             Self::Candle(encoder, budget) => {
-                within(budget, &mut |batch| encoder.states(batch, || stop.check()))
+                within(budget, &|batch| encoder.states(batch, || stop.check()))
             }
-            Self::Half(encoder, budget) => within(budget, &mut |batch| encoder.states(batch, stop)),
+            Self::Half(encoder, budget) => within(budget, &|batch| encoder.states(batch, stop)),
             // It has no dropout inside, so all the passes over one text share their states.
             Self::Gru(gru) => {
                 let passes = |same: &[Input]| {

@@ -1,33 +1,38 @@
-//! A batch through the packed encoder. The threads share out its tokens, so one text keeps them
-//! all busy, and they meet once a layer, when attention needs the others' keys and values.
+//! Batches through the packed encoder. Each thread takes a batch through all the layers. A thread
+//! with none left takes pieces of another's, so one text keeps them all busy too; they then meet once
+//! a layer, when attention needs the others' keys and values.
 
 use std::convert::identity;
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 
 use super::attention::Attention;
 use super::kernel::ROWS;
-
-use super::{Kernel, PackedEncoder, Quantised, rows, sized};
-use crate::Result;
-use crate::engine::AffineView;
-use crate::engine::Stop;
+use super::{Kernel, PackedEncoder, Quantised, aligned, rows};
+use crate::engine::{AffineView, Stop};
 use crate::model::{Batch, States};
+use crate::{Error, Result};
 
 /// Tokens that pass through a layer together: few enough that their rows stay in the cache.
 const TOKENS_TOGETHER: usize = 64;
 
-/// Buffers that are kept from one batch to the next.
+/// Buffers that are kept from one call to the next: one of each kind for each thread.
 #[derive(Default)]
 pub struct Workspace {
+    batches: Vec<Activations>,
+    pieces: Vec<Mutex<Scratch>>,
+}
+
+#[derive(Default)]
+struct Activations {
     x: Vec<f32>,
     /// `x`, summed over the layers so far.
     total: Vec<f32>,
-    /// This layer's, which all threads read, and the next layer's, which they write.
+    /// This layer's, which all pieces read, and the next layer's, which they write.
     qkv: [Vec<f32>; 2],
-    threads: Vec<Scratch>,
 }
 
 #[derive(Default)]
@@ -39,40 +44,62 @@ struct Scratch {
 }
 
 impl PackedEncoder<'_> {
+    /// Of every text, in order.
     pub fn states(
         &self,
         kernel: Kernel,
-        batch: &Batch,
+        batches: &[Batch],
         workspace: &mut Workspace,
         stop: &Stop,
     ) -> Result<Vec<States>> {
-        let (tokens, hidden) = (batch.ids().len(), self.config.hidden);
         let threads = rayon::current_num_threads();
-        let share = tokens.div_ceil(threads).next_multiple_of(ROWS);
-        let together = share.div_ceil(share.div_ceil(TOKENS_TOGETHER)).next_multiple_of(ROWS);
-        workspace.threads.resize_with(threads, Scratch::default);
-        let x = sized(&mut workspace.x, tokens * hidden);
-        let total = sized(&mut workspace.total, tokens * hidden);
+        workspace.batches.resize_with(threads, Activations::default);
+        workspace.pieces.resize_with(threads, Mutex::default);
+        let mut states: Vec<_> = batches.iter().map(|_| Vec::new()).collect();
+        let queue = Mutex::new(batches.iter().zip(&mut states));
+        let next = || lock(&queue).next();
+        let scratch = &workspace.pieces;
+        workspace.batches.par_iter_mut().take(batches.len()).try_for_each(|activations| {
+            while let Some((batch, states)) = next() {
+                let sharers = threads.div_ceil(batches.len());
+                *states = self.encode(kernel, batch, sharers, activations, scratch, stop)?;
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok(states.into_iter().flatten().collect())
+    }
+
+    /// In pieces that divide evenly among `sharers` threads.
+    fn encode(
+        &self,
+        kernel: Kernel,
+        batch: &Batch,
+        sharers: usize,
+        activations: &mut Activations,
+        scratch: &[Mutex<Scratch>],
+        stop: &Stop,
+    ) -> Result<Vec<States>> {
+        let (tokens, hidden) = (batch.ids().len(), self.config.hidden);
+        let pieces = tokens.div_ceil(TOKENS_TOGETHER).next_multiple_of(sharers);
+        let together = tokens.div_ceil(pieces).next_multiple_of(ROWS);
+        let x = aligned(&mut activations.x, tokens * hidden);
+        let total = aligned(&mut activations.total, tokens * hidden);
         let [mut qkv, mut next_qkv] =
-            workspace.qkv.each_mut().map(|b| sized(b, tokens * 3 * hidden));
+            activations.qkv.each_mut().map(|b| aligned(b, tokens * 3 * hidden));
 
         for stage in 0..=self.layers.len() {
             stop.check()?;
             let pass = Pass { encoder: self, kernel, batch, qkv };
-            let shares = (
-                x.par_chunks_mut(share * hidden),
-                total.par_chunks_mut(share * hidden),
-                next_qkv.par_chunks_mut(share * 3 * hidden),
-                &mut workspace.threads,
+            let pieces = (
+                x.par_chunks_mut(together * hidden),
+                total.par_chunks_mut(together * hidden),
+                next_qkv.par_chunks_mut(together * 3 * hidden),
             );
-            shares.into_par_iter().enumerate().for_each(|(i, (x, total, next_qkv, scratch))| {
-                let pieces = (x.chunks_mut(together * hidden))
-                    .zip(total.chunks_mut(together * hidden))
-                    .zip(next_qkv.chunks_mut(together * 3 * hidden));
-                for (first, ((x, total), next_qkv)) in (i * share..).step_by(together).zip(pieces) {
-                    pass.advance(stage, first..first + x.len() / hidden, x, next_qkv, scratch);
-                    if stage == 0 { total.copy_from_slice(x) } else { rows::add(total, x) }
-                }
+            pieces.into_par_iter().enumerate().for_each(|(i, (x, total, next_qkv))| {
+                let scratch = &mut lock(&scratch[rayon::current_thread_index().unwrap_or(0)]);
+                let first = i * together;
+                pass.advance(stage, first..first + x.len() / hidden, x, next_qkv, scratch);
+                if stage == 0 { total.copy_from_slice(x) } else { rows::add(total, x) }
             });
             std::mem::swap(&mut qkv, &mut next_qkv);
         }
@@ -93,6 +120,10 @@ impl PackedEncoder<'_> {
         };
         Ok(batch.spans().iter().map(states).collect())
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Pass<'a> {
@@ -134,7 +165,7 @@ impl Pass<'_> {
     fn embed(&self, tokens: Range<usize>, x: &mut [f32], scratch: &mut Scratch) {
         let PackedEncoder { words, offsets, norm, config, .. } = self.encoder;
         let hidden = config.hidden;
-        let looked_up = sized(&mut scratch.narrow, x.len());
+        let looked_up = aligned(&mut scratch.narrow, x.len());
         let places = self.texts(tokens.clone()).flat_map(|(_, positions)| positions);
         let targets = x.chunks_exact_mut(hidden).zip(looked_up.chunks_exact_mut(hidden));
         for ((&id, position), (x, word)) in self.batch.ids()[tokens].iter().zip(places).zip(targets)
@@ -151,7 +182,7 @@ impl Pass<'_> {
         let (hidden, intermediate) = (config.hidden, config.intermediate);
         let [_, output, up, down] = &layer.linears;
         let Scratch { quantised, attention, narrow, wide } = scratch;
-        let (narrow, wide) = (sized(narrow, x.len()), sized(wide, tokens.len() * intermediate));
+        let (narrow, wide) = (aligned(narrow, x.len()), aligned(wide, tokens.len() * intermediate));
 
         let mut done = 0;
         for (text, queries) in self.texts(tokens.clone()) {

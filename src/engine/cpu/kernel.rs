@@ -90,6 +90,15 @@ impl Kernel {
         }
     }
 
+    /// Whether its registers hold the sums of more than 16 queries of attention.
+    pub fn has_many_registers(self) -> bool {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx512Vnni => true,
+            _ => false,
+        }
+    }
+
     /// Compiles `work` once for each set of instructions. It, and whatever it calls that should be
     /// vectorised, must be `#[inline(always)]`.
     #[inline(always)]
@@ -191,8 +200,10 @@ mod x86 {
     #[inline(never)]
     pub fn multiply_vnni(tokens: &[TokenStep], weights: &[WeightStep], tile: &mut Tile) {
         let steps = tokens.len();
-        let panels: [&[WeightStep]; PANELS] =
-            std::array::from_fn(|p| &weights[p * steps..][..steps]);
+        let mut panels = [weights; PANELS];
+        for (p, panel) in panels.iter_mut().enumerate() {
+            *panel = &weights[p * steps..][..steps];
+        }
         let mut sums = [[_mm512_setzero_si512(); PANELS]; ROWS];
         for (step, tokens) in tokens.iter().enumerate() {
             for q in 0..QUADS {

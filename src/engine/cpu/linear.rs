@@ -1,8 +1,8 @@
 //! Applying a linear map in int8, with activations scaled per token.
 
+use super::aligned;
 use super::kernel::{Kernel, PANEL, PANELS, ROWS, STEP, Tile, TokenStep, WeightStep};
 use super::rows::{self, ROUNDER};
-use super::sized;
 use crate::engine::sections::Reader;
 
 pub(super) const BLOCK: usize = PANEL * PANELS;
@@ -21,7 +21,7 @@ impl Quantised {
     /// Readies the rows of `x` for `linear`.
     pub fn load(&mut self, kernel: Kernel, x: &[f32], linear: &PackedLinear) -> &Self {
         let width = linear.balance.len();
-        let balanced = sized(&mut self.balanced, width);
+        let balanced = aligned(&mut self.balanced, width);
         let steps = width.div_ceil(STEP);
         // Stale bytes past a row's end meet zero weights, and rows past the last are not written out.
         let needed = (x.len() / width).div_ceil(ROWS) * steps;
@@ -101,10 +101,16 @@ impl<'a> PackedLinear<'a> {
                         kernel.multiply(tokens, weights, &mut tile);
                         for (row, &(level, zero)) in levels.iter().enumerate() {
                             let products = tile[row].as_flattened();
-                            let y = &mut y[row * outputs..][..outputs][block * BLOCK..];
-                            for (j, y) in y.iter_mut().take(BLOCK).enumerate() {
+                            // A loop of fixed length has no scalar tail.
+                            let mut whole = [0.0; BLOCK];
+                            for (j, y) in whole.iter_mut().enumerate() {
                                 let exact = products[j] - zero * sums[j];
                                 *y = finish((exact as f32).mul_add(level * scales[j], bias[j]));
+                            }
+                            let y = &mut y[row * outputs..][..outputs][block * BLOCK..];
+                            match y.first_chunk_mut() {
+                                Some(y) => *y = whole,
+                                None => y.copy_from_slice(&whole[..y.len()]),
                             }
                         }
                     }

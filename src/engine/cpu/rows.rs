@@ -1,7 +1,6 @@
 //! Float arithmetic on one token's row, written so that the compiler vectorises it.
 
 pub const LANES: usize = 16;
-pub type Lanes = [f32; LANES];
 
 /// Adding this leaves the nearest integer in the low bits of a float of size below 2²².
 pub const ROUNDER: f32 = 12_582_912.0;

@@ -29,7 +29,8 @@ fn check_product(kernel: Kernel, x: &[f32], weight: &[f32], inputs: usize) {
 
     let pairs = x.chunks(inputs).flat_map(|x| weight.chunks(inputs).map(move |w| (x, w)));
     for (found, (x, w)) in found.iter().zip(pairs) {
-        let bound = 0.03 * (rows::dot(x, x) * rows::dot(w, w)).sqrt() + 1e-5;
+        // The coarsest weight is 15.5 levels, and a row of equal ones all round the same way.
+        let bound = (rows::dot(x, x) * rows::dot(w, w)).sqrt() / 30.0 + 1e-5;
         assert!((found - 1.0 - rows::dot(x, w)).abs() <= bound, "{kernel:?}");
     }
 }
