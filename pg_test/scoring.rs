@@ -104,7 +104,7 @@ fn a_loop_sees_its_own_deployments_and_their_rollback() {
 
 #[test]
 fn explanations_credit_the_telling_word() {
-    let mut db = Db::with_model();
+    let mut db = Db::new();
     let strongest = "SELECT position, word, label FROM enn_explain('the room was awful') ORDER BY evidence DESC";
     assert_eq!(db.rows(strongest)[0], "4|awful|negative");
     assert_eq!(db.text("SELECT count(*) FROM enn_explain(NULL)"), "0");

@@ -1,6 +1,6 @@
 use pg_enn::engine::Precision;
 use pg_enn::model::{Checkpoint, Part};
-use pg_enn::opinion::Opinion;
+use pg_enn::opinion::{OOD_VACUITY, Opinion};
 use pg_enn::watch::{Stage, Unwatched};
 use serde_json::json;
 
@@ -47,7 +47,7 @@ fn outlier_exposure_raises_the_vacuity_of_foreign_text() {
         let foreign = try_out(&tiny_model(json!({"method": method, "density": false}))).2;
         mean(&foreign, |opinion| opinion.dirichlet().vacuity())
     });
-    assert!(with > 0.8 && with > without + 0.2, "{without} to {with}");
+    assert!(with > OOD_VACUITY && with > without + 0.3, "{without} to {with}");
 }
 
 #[test]
