@@ -19,13 +19,13 @@ CREATE TEMP TABLE requests (text text, label text);
 CREATE TEMP VIEW labeled AS
 SELECT text, CASE WHEN stars > 3 THEN 'positive' ELSE 'negative' END AS label FROM written
 UNION ALL SELECT text, label FROM sentences
-UNION ALL (SELECT text, label FROM clothing WHERE stars < 3 ORDER BY md5(text) LIMIT 400)
+UNION ALL (SELECT text, label FROM clothing WHERE stars < 3 ORDER BY md5(text) LIMIT 600)
 UNION ALL (SELECT text, label FROM clothing WHERE stars = 3 ORDER BY md5(text) LIMIT 200)
-UNION ALL (SELECT text, label FROM clothing WHERE stars > 3 ORDER BY md5(text) LIMIT 700);
+UNION ALL (SELECT text, label FROM clothing WHERE stars > 3 ORDER BY md5(text) LIMIT 2000);
 
 CREATE TEMP VIEW outliers AS
 SELECT text FROM written_outliers
 UNION ALL (SELECT text FROM wikitext ORDER BY md5(text) LIMIT 1200)
 UNION ALL (SELECT text FROM requests ORDER BY md5(text) LIMIT 400);
 
-CALL train_enn('built_in', 'labeled', 'outliers', options => '{"epochs": 3, "deploy": "always"}');
+CALL train_enn('built_in', 'labeled', 'outliers', options => '{"epochs": 2, "deploy": "always"}');
