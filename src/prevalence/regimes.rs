@@ -21,8 +21,9 @@ use super::{Calibration, Posterior, logit, sigmoid};
 use crate::Result;
 use crate::watch::Watch;
 
-/// The drift of a model on a kind of text that it has never seen.
-pub(super) const NEW_DOMAIN_DRIFT: f64 = 0.55;
+/// The drift of a model on a kind of text that it has never seen: about 0.5 between its groups, and
+/// a bias of about 0.7 that they share.
+pub(super) const NEW_DOMAIN_DRIFT: f64 = 0.85;
 
 /// A new domain biases every row's log-odds, which raises a just when c should fall. With a bias of
 /// about 0.7 that cancels most of what a says about c.

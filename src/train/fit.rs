@@ -49,8 +49,8 @@ pub(super) fn fit(
     let plan = Plan::new(split.training.len(), tokens / sample.len().max(1) as f64, options);
     let outlier_rows =
         if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
-    let mut labeled = Deck::new(&split.training, options.seed);
-    let mut outliers = Deck::new(outlier_rows, options.seed);
+    let mut labeled = Deck::new(&split.training, &split.repeats, options.seed);
+    let mut outliers = Deck::new(outlier_rows, &[], options.seed);
     let checked = some(&split.validation);
 
     let mut keeper = Keeper { lowest: f64::INFINITY, failures: 0, weights: Vec::new() };
@@ -82,22 +82,27 @@ pub(super) fn fit(
 /// Deals rows without end, shuffled anew for each pass.
 struct Deck<'a> {
     rows: &'a [Row],
+    /// By class; 1 for a class that it lacks.
+    repeats: &'a [usize],
     left: Vec<u32>,
     random: ChaCha8Rng,
 }
 
 impl<'a> Deck<'a> {
-    fn new(rows: &'a [Row], seed: u64) -> Self {
+    fn new(rows: &'a [Row], repeats: &'a [usize], seed: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(1);
-        Self { rows, left: Vec::new(), random }
+        Self { rows, repeats, left: Vec::new(), random }
     }
 
     fn deal(&mut self, count: usize) -> Vec<Row> {
         let rows = self.rows;
         let next = || {
             if self.left.is_empty() {
-                self.left.extend(0..rows.len() as u32);
+                for (row, i) in rows.iter().zip(0..) {
+                    let times = self.repeats.get(usize::from(row.class)).unwrap_or(&1);
+                    self.left.extend(std::iter::repeat_n(i, *times));
+                }
                 self.left.shuffle(&mut self.random);
             }
             self.left.pop().map(|i| rows[i as usize])

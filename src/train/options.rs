@@ -73,6 +73,8 @@ pub struct Options {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epochs: Option<f64>,
     pub early_stopping: bool,
+    /// Whether the rows of rare labels are dealt more often.
+    pub oversampling: bool,
     pub batch_size: usize,
     pub learning_rate: f64,
     /// Before the output layer.
@@ -150,6 +152,7 @@ impl Options {
             schedule: keys.get("schedule", "linear, constant or two_stage")?.unwrap_or(schedule),
             epochs: keys.number("epochs", 0.001..=1000.0)?,
             early_stopping: keys.get("early_stopping", "true or false")?.unwrap_or(true),
+            oversampling: keys.get("oversampling", "true or false")?.unwrap_or(loss == Loss::Log),
             batch_size: keys.whole("batch_size", 1..=1024)?.unwrap_or(batch_size),
             learning_rate: keys.number("learning_rate", 1e-12..=1.0)?.unwrap_or(learning_rate),
             dropout: keys.number("dropout", 0.0..=0.9)?.unwrap_or(dropout),

@@ -19,10 +19,15 @@ const FEWEST_VALIDATION_ROWS: usize = 10;
 const MOST_VALIDATION_ROWS: usize = 20_000;
 const MOST_VALIDATION_OUTLIERS: usize = 1000;
 
+/// More often than this a rare label's rows would only be learned by heart.
+const MOST_REPEATS: usize = 8;
+
 pub(super) struct Split {
     pub texts: Texts,
     pub labels: Labels,
     pub training: Vec<Row>,
+    /// For each class, how often a pass over the training rows deals each of its own.
+    pub repeats: Vec<usize>,
     pub validation: Vec<Row>,
     pub training_outliers: Vec<Row>,
     pub validation_outliers: Vec<Row>,
@@ -53,7 +58,20 @@ impl Split {
             ));
         }
         let validation_outliers = hold_out(&mut training_outliers, share, MOST_VALIDATION_OUTLIERS);
-        Ok(Self { texts, labels, training, validation, training_outliers, validation_outliers })
+        let mut counts = vec![0; labels.len()];
+        training.iter().for_each(|row| counts[usize::from(row.class)] += 1);
+        let most = if options.oversampling { MOST_REPEATS } else { 1 };
+        let repeat = |&count: &usize| (training.len() / labels.len() / count.max(1)).clamp(1, most);
+        let repeats = counts.iter().map(repeat).collect();
+        Ok(Self {
+            texts,
+            labels,
+            training,
+            repeats,
+            validation,
+            training_outliers,
+            validation_outliers,
+        })
     }
 
     /// The `most` commonest words of the training rows. Those of a single row are left out, so that
@@ -65,10 +83,12 @@ impl Split {
         Vocabulary::of(texts, max_tokens, 2, most)
     }
 
-    /// Each class's share of the training rows, with half a row added so that none is zero.
+    /// Each class's share of the rows that are dealt, with half a row added so that none is zero.
     pub fn prior(&self) -> Vec<f64> {
         let mut counts = vec![0.5; self.labels.len()];
-        self.training.iter().for_each(|row| counts[usize::from(row.class)] += 1.0);
+        for class in self.training.iter().map(|row| usize::from(row.class)) {
+            counts[class] += self.repeats[class] as f64;
+        }
         let total: f64 = counts.iter().sum();
         counts.iter().map(|count| count / total).collect()
     }
