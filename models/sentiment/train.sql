@@ -10,18 +10,21 @@ CREATE TEMP TABLE sentences (text text, label text, source text);
 \copy sentences FROM PROGRAM 'zcat "$ENN_DATA/sentiment_sentences/all.csv.gz"' CSV HEADER
 CREATE TEMP TABLE clothing (group_id text, text text, label text, stars int);
 \copy clothing FROM PROGRAM 'zcat "$ENN_DATA/clothing/train.csv.gz"' CSV HEADER
+\copy clothing FROM PROGRAM 'zcat "$ENN_DATA/clothing/calibrate.csv.gz"' CSV HEADER
 CREATE TEMP TABLE wikitext (text text);
 \copy wikitext FROM PROGRAM 'zcat "$ENN_DATA/wikitext2/sentences.csv.gz"' CSV HEADER
 CREATE TEMP TABLE requests (text text, label text);
 \copy requests FROM PROGRAM 'zcat "$ENN_DATA/clinc150/train.csv.gz"' CSV HEADER
 
 -- Clothing is capped so that one kind of business does not define what a review looks like.
+-- A third of the written three-star reviews is enough: with all, a small complaint reads as negative.
 CREATE TEMP VIEW labeled AS
 SELECT text, CASE WHEN stars > 3 THEN 'positive' ELSE 'negative' END AS label FROM written
+    WHERE stars <> 3 OR md5(text) < '5'
 UNION ALL SELECT text, label FROM sentences
-UNION ALL (SELECT text, label FROM clothing WHERE stars < 3 ORDER BY md5(text) LIMIT 600)
+UNION ALL (SELECT text, label FROM clothing WHERE stars < 3 ORDER BY md5(text) LIMIT 1400)
 UNION ALL (SELECT text, label FROM clothing WHERE stars = 3 ORDER BY md5(text) LIMIT 200)
-UNION ALL (SELECT text, label FROM clothing WHERE stars > 3 ORDER BY md5(text) LIMIT 2000);
+UNION ALL (SELECT text, label FROM clothing WHERE stars > 3 ORDER BY md5(text) LIMIT 2800);
 
 CREATE TEMP VIEW outliers AS
 SELECT text FROM written_outliers
