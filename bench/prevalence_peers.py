@@ -17,6 +17,9 @@ class Given(BaseEstimator):  # type: ignore[misc]
 
     classes_ = np.array([0, 1])
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
     def fit(self, _features: Floats, _labels: Floats) -> Self:
         return self
 
