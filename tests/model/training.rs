@@ -76,8 +76,11 @@ fn vacuity_has_one_scale_whatever_the_seed() {
 #[test]
 fn a_class_with_a_twentieth_of_the_rows_is_learned() {
     let trained = train_tiny(corpus(&reviews(1000, 0.05, 1), &[]), json!({}), 1, &Unwatched);
-    let accuracy = try_out(&trained.unwrap().checkpoint).0;
+    let model = trained.unwrap().checkpoint;
+    let accuracy = try_out(&model).0;
     assert!(accuracy > 0.9, "{accuracy}");
+    // Its rows were dealt eight times each.
+    assert_near(model.manifest.calibration.train_prior()[1], 0.4 / (0.95 + 0.4), 0.06);
 }
 
 #[test]

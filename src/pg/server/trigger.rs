@@ -158,9 +158,9 @@ impl<'a> RowTrigger<'a> {
                 row,
                 shape,
                 1,
-                &mut number,
-                &mut value,
-                &mut null,
+                &raw mut number,
+                &raw mut value,
+                &raw mut null,
             ))
         }
     }
