@@ -124,9 +124,11 @@ fn a_full_disk_loses_nothing_and_leaves_the_old_version_serving() {
     ]));
 
     cramped.fails("CALL train_enn('m', 'long')", "58030", "temporary file");
+    // PostgreSQL 15 takes a short write for a full disk. Later ones retry, and meet the limit.
+    let is_15 = db.text("SHOW server_version_num").starts_with("15");
     cramped.fails(
         r#"CALL train_enn('m', 'few', options => '{"epochs": 0.1}')"#,
-        "53100",
+        if is_15 { "53100" } else { "XX000" },
         "could not extend",
     );
     assert_eq!(
