@@ -57,6 +57,8 @@ def growth(sentences: str) -> None:
     other, connection, rows = Connection(), Connection(), []
     other.send("SELECT vacuity('shares the cache')")
     other.receive()
+    # Or the larger query alone would load PostgreSQL's JIT compiler, which takes 50 MB.
+    connection.send("SET jit = off")
     for count in [400, 4000]:
         query = f"SELECT prevalence_posterior(text) FROM {sentences} WHERE id <= {count}"
         connection.send(f"SELECT vacuity('warm up'), clock_timestamp() AS started \\gset\n{query}")

@@ -12,7 +12,9 @@ import peers
 import torch
 from common import load, psql, show, timed
 
-ROUNDS = 5
+ROUNDS = 9
+# The peers' threads spin for a while after their work, and would slow whatever comes next.
+SETTLING_SECONDS = 0.3
 BATCH_SIZES = [1, 4, 16, 32]
 WARM_UP = "SELECT vacuity('warm up')"
 
@@ -50,10 +52,12 @@ def compare(
     batches = {name: best_batch(encoder) for name, encoder in encoders.items()}
     rates: dict[str, list[float]] = {name: [] for name in ["pg_enn", *encoders]}
     for _ in range(ROUNDS):
+        time.sleep(SETTLING_SECONDS)
         rates["pg_enn"].append(len(texts) / sum(timed(WARM_UP, *statements)[1:]))
         for name, encoder in encoders.items():
             # The closest peer always scores every text.
             seconds = float("inf") if name == "ONNX Runtime int8" else 0.7
+            time.sleep(SETTLING_SECONDS)
             rates[name].append(peers.rows_a_second(encoder, texts, batches[name], seconds))
     show(
         [title, "Batch", "Rows a second", "pg_enn is faster by"],
