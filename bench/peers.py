@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from transformers import AutoModel
 BACKBONE = Path(os.environ["ENN_BACKBONE"])
 MAX_TOKENS = 128
 
-Ids = NDArray[np.int64]
+Ids: TypeAlias = NDArray[np.int64]
 Encoder = Callable[[Ids, Ids], object]
 
 torch.set_num_threads(THREADS)

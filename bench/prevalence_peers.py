@@ -1,7 +1,7 @@
 """QuaPy's quantifiers, on the probabilities of pg_enn's own opinions."""
 
 from collections import defaultdict
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from common import psql
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from quapy.method.aggregative import EMQ, PACC, KDEyML
 from sklearn.base import BaseEstimator
 
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 
 
 class Given(BaseEstimator):  # type: ignore[misc]
