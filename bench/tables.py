@@ -14,10 +14,9 @@ from detection import OOD_SETS, detection, scores
 TASKS = ["20news", "trec50", "sst2"]
 BASELINES = ["msp", "mc_dropout", "temperature", "mrc", "oe"]
 EVIDENTIAL = ["enn", "enn_oe", "enn_ad", "mix"]
-# "default" is pg_enn's own recipe on the same backbone. "squared" is enn_oe with the paper's loss,
-# and "linear" is enn_oe with that schedule.
+# "default" is pg_enn's own recipe on the same backbone, and "squared" is enn_oe with the paper's loss.
 METHODS = {
-    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "squared", "linear", "default"],
+    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "squared", "default"],
     "minilm": [*BASELINES, *EVIDENTIAL, "default"],
     "bert": ["mix"],
 }
@@ -28,10 +27,8 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
     if method == "default":
         return {}
     chosen: dict[str, object] = {"method": method, "density": False}
-    if method in ("squared", "linear"):
+    if method == "squared":
         chosen["method"] = "enn_oe"
-    if method == "linear":
-        chosen["schedule"] = "linear"
     if method == "squared" or table == "bert":
         chosen |= {"loss": "squared", "early_stopping": False}
     if table == "bert":
