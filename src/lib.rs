@@ -5,6 +5,7 @@
 
 pub mod error;
 mod os;
+mod sync;
 pub mod watch;
 
 pub mod opinion;

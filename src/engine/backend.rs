@@ -1,6 +1,6 @@
 //! The one seam between a scorer and what computes a model's states.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use candle_core::Device;
 use rayon::prelude::*;
@@ -11,6 +11,7 @@ use super::sections::Reader;
 use super::{Precision, Runtime, Stop};
 use crate::Result;
 use crate::model::{Architecture, Batch, Body, Config, Encoder, Gru, MAX_TOKENS, States};
+use crate::sync::lock;
 
 const CPU_BATCH_TOKENS: usize = 128;
 
@@ -82,7 +83,7 @@ impl Backend {
             runs.into_iter().map(|run| batch(&texts[run])).collect()
         };
         let within = |budget: &Mutex<Budget>, encode: &dyn Fn(&Batch) -> Result<Vec<States>>| {
-            budget.lock().unwrap_or_else(PoisonError::into_inner).spend(|tokens| {
+            lock(budget).spend(|tokens| {
                 let states = batches(tokens).iter().map(encode).collect::<Result<Vec<_>>>()?;
                 Ok(states.into_iter().flatten().collect())
             })
@@ -90,7 +91,7 @@ impl Backend {
         match self {
             Self::Int8(config, workspace) => {
                 let encoder = PackedEncoder::read(*config, &mut packed);
-                let workspace = &mut workspace.lock().unwrap_or_else(PoisonError::into_inner);
+                let workspace = &mut lock(workspace);
                 encoder.states(Kernel::best(), &batches(CPU_BATCH_TOKENS), workspace, stop)
             }
             Self::Candle(encoder, budget) => {

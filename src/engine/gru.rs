@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use candle_core::{CpuStorage, CustomOp3, Layout, Result, Shape, Tensor};
+use candle_core::{CpuStorage, CustomOp2, D, Layout, Result, Shape, Tensor};
 use rayon::prelude::*;
 
 use super::cpu::slices::{contiguous, cut, with_slice};
-use super::cpu::{Kernel, rows};
+use super::cpu::{Kernel, aligned, rows};
 use crate::model::{Affine, Batch, Gru, States};
 
 const WIDTH: usize = Gru::WIDTH;
@@ -23,22 +23,16 @@ impl Gru {
     /// The last layer's states, and the sum of all layers'. In the former each text's are in reverse
     /// order, so that a head finds the final one where a transformer has its first token.
     pub fn forward(&self, words: &Tensor, batch: &Batch) -> Result<(Tensor, Tensor)> {
-        let (mut x, mut outputs) = (words.clone(), Vec::new());
+        let mut x = words.clone();
+        let mut total = Tensor::zeros((x.dim(0)?, WIDTH), x.dtype(), x.device())?;
         for [input, state] in &self.layers {
             let steps = Recurrence(batch.spans().to_vec());
-            x = input.linear(&x)?.apply_op3(
-                &state.weight.t()?.contiguous()?,
-                &state.bias,
-                steps,
-            )?;
-            outputs.push(x.detach());
+            x = with_ones(&x)?.matmul(&stacked(input)?)?.apply_op2(&stacked(state)?, steps)?;
+            total = (total + x.detach())?;
         }
         let reversed =
             batch.spans().iter().flat_map(|span| span.clone().rev()).map(|token| token as u32);
-        Ok((
-            x.index_select(&Tensor::from_iter(reversed, x.device())?, 0)?,
-            Tensor::stack(&outputs, 0)?.sum(0)?,
-        ))
+        Ok((x.index_select(&Tensor::from_iter(reversed, x.device())?, 0)?, total))
     }
 
     pub(super) fn states(&self, batch: &Batch) -> Result<Vec<States>> {
@@ -47,8 +41,18 @@ impl Gru {
     }
 }
 
-/// From each token's mapped input, the transposed map of the state, and its bias, to each token's
-/// state. It holds where each text lies.
+/// The transposed weight above the bias, for inputs [`with_ones`]. A product then gives the bias its
+/// gradient too, which candle's sum over the tokens is slow to do.
+fn stacked(map: &Affine) -> Result<Tensor> {
+    Tensor::cat(&[map.weight.t()?.contiguous()?, map.bias.unsqueeze(0)?], 0)
+}
+
+fn with_ones(x: &Tensor) -> Result<Tensor> {
+    Tensor::cat(&[x, &Tensor::ones((x.dim(0)?, 1), x.dtype(), x.device())?], D::Minus1)
+}
+
+/// From each token's mapped input, and the [`stacked`] map of the state, to each token's state. It
+/// holds where each text lies.
 struct Recurrence(Vec<Range<usize>>);
 
 impl Recurrence {
@@ -57,7 +61,7 @@ impl Recurrence {
     }
 }
 
-impl CustomOp3 for Recurrence {
+impl CustomOp2 for Recurrence {
     fn name(&self) -> &'static str {
         "gru"
     }
@@ -66,14 +70,12 @@ impl CustomOp3 for Recurrence {
         &self,
         inputs: &CpuStorage,
         inputs_layout: &Layout,
-        weight: &CpuStorage,
-        weight_layout: &Layout,
-        bias: &CpuStorage,
-        bias_layout: &Layout,
+        map: &CpuStorage,
+        map_layout: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        let (inputs, weight) =
-            (contiguous(inputs, inputs_layout)?, contiguous(weight, weight_layout)?);
-        let (bias, tokens) = (contiguous(bias, bias_layout)?, inputs.len() / GATES);
+        let inputs = contiguous(inputs, inputs_layout)?;
+        let (mut room, tokens) = (Vec::new(), inputs.len() / GATES);
+        let (weight, bias) = copy(contiguous(map, map_layout)?, &mut room).split_at(WIDTH * GATES);
         let mut states = vec![0.0; tokens * WIDTH];
         (&self.0, self.texts(&mut states, WIDTH)).into_par_iter().for_each(|(text, states)| {
             let (mut state, mut mapped) = ([0.0; WIDTH], [0.0; GATES]);
@@ -99,11 +101,10 @@ impl CustomOp3 for Recurrence {
     fn bwd(
         &self,
         inputs: &Tensor,
-        weight: &Tensor,
-        bias: &Tensor,
+        map: &Tensor,
         states: &Tensor,
         slopes: &Tensor,
-    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+    ) -> Result<(Option<Tensor>, Option<Tensor>)> {
         let values = |tensor: &Tensor| with_slice(tensor, <[f32]>::to_vec);
         let like =
             |values, tensor: &Tensor| Tensor::from_vec(values, tensor.shape(), tensor.device());
@@ -112,11 +113,11 @@ impl CustomOp3 for Recurrence {
             text.rotate_right(WIDTH);
             text[..WIDTH].fill(0.0);
         }
-        let earlier = like(before.clone(), states)?;
-        let map = Affine { weight: weight.detach().t()?, bias: bias.detach() };
+        let (earlier, map) = (with_ones(&like(before.clone(), states)?)?, map.detach());
         // Each row of these two is replaced by its slope once the walk has passed it.
-        let (mut given, mut mapped) = (values(inputs)?, values(&map.linear(&earlier)?)?);
-        let back = values(&map.weight)?;
+        let (mut given, mut mapped) = (values(inputs)?, values(&earlier.matmul(&map)?)?);
+        let mut room = Vec::new();
+        let back = copy(&values(&map.narrow(0, 0, WIDTH)?.t()?)?, &mut room);
         let texts = (&self.0, self.texts(&mut given, GATES), self.texts(&mut mapped, GATES));
         texts.into_par_iter().for_each(|(text, given, mapped)| {
             let mut slope = [0.0; WIDTH];
@@ -127,14 +128,21 @@ impl CustomOp3 for Recurrence {
                     for (token, (given, mapped)) in text.clone().zip(tokens).rev() {
                         rows::add(&mut slope, &slopes[token * WIDTH..]);
                         step_back(&before.as_chunks().0[token], given, mapped, &mut slope);
-                        add_product(mapped, &back, &mut slope);
+                        add_product(mapped, back, &mut slope);
                     }
                 },
             );
         });
         let mapped = like(mapped, inputs)?;
-        Ok((Some(like(given, inputs)?), Some(earlier.t()?.matmul(&mapped)?), Some(mapped.sum(0)?)))
+        Ok((Some(like(given, inputs)?), Some(earlier.t()?.matmul(&mapped)?)))
     }
+}
+
+/// A map is read again for every token, and faster from the start of a cache line.
+fn copy<'a>(map: &[f32], room: &'a mut Vec<f32>) -> &'a [f32] {
+    let copy = aligned(room, map.len());
+    copy.copy_from_slice(map);
+    copy
 }
 
 /// Turns `given` and `mapped` into their slopes, and `slope` into the part that reaches the state

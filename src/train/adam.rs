@@ -1,6 +1,6 @@
 //! Adam, with gradients clipped to norm 1. On the CPU an update is one pass over each tensor.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use candle_core::{CpuStorage, InplaceOp2, Layout, Tensor};
 use rayon::prelude::*;
@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Trainable;
 use crate::engine::cpu::slices::{contiguous, with_slice};
 use crate::engine::cpu::{Kernel, rows};
+use crate::sync::lock;
 use crate::{Error, Result};
 
 const BETA_1: f32 = 0.9;
@@ -134,7 +135,7 @@ impl InplaceOp2 for Update<'_> {
     ) -> candle_core::Result<()> {
         // A variable owns all of its storage.
         let CpuStorage::F32(weights) = weights else { candle_core::bail!("weights must be f32") };
-        let [mean, square] = &mut *self.moments.lock().unwrap_or_else(PoisonError::into_inner);
+        let [mean, square] = &mut *lock(self.moments);
         let pieces = (
             weights.par_chunks_mut(PIECE),
             contiguous(gradient, layout)?.par_chunks(PIECE),

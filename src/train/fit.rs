@@ -46,7 +46,8 @@ pub(super) fn fit(
     let some = |rows| spread(rows, SAMPLE_ROWS).copied().collect::<Vec<Row>>();
     let sample = runtime.run(watch, |_| examples(&some(&split.training)))?;
     let tokens = sample.iter().map(|row| row.ids.len()).sum::<usize>() as f64;
-    let plan = Plan::new(split.training.len(), tokens / sample.len().max(1) as f64, options);
+    let mean_tokens = tokens / sample.len().max(1) as f64;
+    let plan = Plan::new(learner.student(), split.training.len(), mean_tokens, options);
     let outlier_rows =
         if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
     let mut labeled = Deck::new(&split.training, &split.repeats, options.seed);

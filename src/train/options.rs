@@ -48,7 +48,7 @@ pub enum Schedule {
     /// A short warm-up, then down to zero.
     Linear,
     Constant,
-    /// The paper's for its GRU: half the steps on the fit alone, then a hundredth of the rate.
+    /// The paper's for its GRU: half the steps on the labeled rows, then a hundredth of the rate.
     TwoStage,
 }
 
@@ -123,10 +123,11 @@ impl Options {
                 keys.choice("tuning", &[Tuning::Full], " for a model that is trained from scratch")?
             }
         };
-        // The paper's loss brings the paper's head and loop with it, and so does its GRU.
+        // The paper's loss brings the paper's head and loop with it.
         let updates = if loss == Loss::Squared { Updates::Alternating } else { Updates::Summed };
         let (pooling, schedule, dropout) = match loss {
-            _ if is_gru => (Pooling::State, Schedule::TwoStage, 0.1),
+            Loss::Squared if is_gru => (Pooling::State, Schedule::TwoStage, 0.1),
+            _ if is_gru => (Pooling::State, Schedule::Linear, 0.1),
             Loss::Squared => (Pooling::Pooled, Schedule::Constant, 0.3),
             Loss::Log | Loss::CrossEntropy => (Pooling::Mean, Schedule::Linear, 0.1),
         };
@@ -135,6 +136,7 @@ impl Options {
             Tuning::Full => (5e-5, 32),
             Tuning::Adapter => (1e-3, 32),
         };
+        let beta_in = (is_gru && loss == Loss::Squared).then_some(0.1);
         let beta_oe = if method == Method::Oe { 0.5 } else { 1.0 };
         let beta_ad = if method == Method::Mix { 0.1 } else { 1.0 };
         let delta_off = if method == Method::Mrc { 0.001 } else { 0.01 };
@@ -161,7 +163,7 @@ impl Options {
             } else {
                 128
             }),
-            beta_in: keys.number("beta_in", 0.0..=100.0)?.or(is_gru.then_some(0.1)),
+            beta_in: keys.number("beta_in", 0.0..=100.0)?.or(beta_in),
             beta_oe: keys.number("beta_oe", 0.0..=100.0)?.unwrap_or(beta_oe),
             beta_ad: keys.number("beta_ad", 0.0..=100.0)?.unwrap_or(beta_ad),
             delta_off: keys.number("delta_off", 0.0..=1.0)?.unwrap_or(delta_off),

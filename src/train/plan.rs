@@ -1,6 +1,6 @@
 //! How long to train, how fast, and whether it fits in memory.
 
-use super::{Options, Schedule, Tuning};
+use super::{Options, Schedule, Student, Tuning};
 use crate::Result;
 use crate::engine::Runtime;
 use crate::engine::gpu::Budget;
@@ -15,9 +15,9 @@ const VALIDATION_CHECKS: usize = 5;
 /// so that memory does not grow with the batch size.
 const CPU_PIECE_TOKENS: usize = 1024;
 pub(super) const GRU_PIECE: Budget = Budget(4096);
-/// Those of the paper's two stages, unless a small table would then get fewer steps than these.
-const TWO_STAGE_EPOCHS: f64 = 10.0;
-const TWO_STAGE_STEPS: f64 = 200.0;
+/// The paper's, unless a small table would then get fewer steps than these.
+const GRU_EPOCHS: f64 = 10.0;
+const GRU_STEPS: f64 = 200.0;
 
 pub(super) struct Plan {
     pub steps: usize,
@@ -27,12 +27,11 @@ pub(super) struct Plan {
 
 impl Plan {
     /// `tokens` is the mean length of a row.
-    pub fn new(rows: usize, tokens: f64, options: &Options) -> Self {
-        let epochs = options.epochs.unwrap_or(match options.schedule {
-            Schedule::TwoStage => TWO_STAGE_EPOCHS
-                .max(TWO_STAGE_STEPS * options.batch_size.min(rows) as f64 / rows as f64),
+    pub fn new(student: &Student, rows: usize, tokens: f64, options: &Options) -> Self {
+        let epochs = options.epochs.unwrap_or(match student.is_pretrained() {
+            false => GRU_EPOCHS.max(GRU_STEPS * options.batch_size.min(rows) as f64 / rows as f64),
             // More text gets more steps and fewer passes: 3.5 for 7,000 sentences, and never under 1.
-            _ => (1400.0 / (rows as f64 * tokens).sqrt()).clamp(1.0, 15.0),
+            true => (1400.0 / (rows as f64 * tokens).sqrt()).clamp(1.0, 15.0),
         });
         let steps = (epochs * rows as f64 / options.batch_size.min(rows) as f64).ceil() as usize;
         Self { steps, learning_rate: options.learning_rate, schedule: options.schedule }

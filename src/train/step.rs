@@ -89,10 +89,14 @@ impl Learner {
         let off_manifold = outliers.is_some() && self.options.method.uses_off_manifold();
         let alternating = updates == Updates::Alternating;
 
+        // The squared fit of many classes starts so flat that this term would drown it. The paper
+        // too trains that fit alone first.
+        let beta_in_share = f64::from(outliers.is_some() || loss != Loss::Squared);
         let mut slopes = Vec::new();
         for piece in self.pieces(labeled) {
             let (gradients, slope) = self.differentiate(piece, None, stop, |learner, logits| {
-                let vacuity = (loss.vacuity(logits)? * learner.beta_in(logits.dim(1)?))?;
+                let vacuity =
+                    (loss.vacuity(logits)? * (beta_in_share * learner.beta_in(logits.dim(1)?)))?;
                 (loss.fit(logits, &classes(piece))? + vacuity)? / labeled.len() as f64
             })?;
             self.gather(&gradients)?;

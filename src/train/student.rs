@@ -14,6 +14,9 @@ use crate::model::{Affine, Batch, Body, Dropout, Encoder, Gru, Head, Pooling, Tr
 /// A new head must move faster than pretrained weights may.
 const HEAD_PACE_IN_FULL_TUNING: f64 = 20.0;
 
+/// A tenth of PyTorch's deviation, under whose noise a few hundred steps teach a rare word nothing.
+const GRU_WORD_BOUND: f32 = 0.173;
+
 pub struct Student {
     body: Trainee,
     head: Head,
@@ -46,19 +49,23 @@ impl Student {
         Ok(Self { body, head, head_dropout: options.dropout as f32, trainables: new.trainables })
     }
 
-    /// From random weights with PyTorch's variances.
+    /// From random weights, with PyTorch's variances in the layers.
     pub fn gru(vocabulary: usize, classes: usize, options: &Options) -> Result<Self> {
         let mut new = Initialiser::new(options.seed, &Device::Cpu)?;
         let mut random = |shape: &[usize], bound| {
             let start = new.uniform(shape, bound)?;
             new.variable(&start, 1.0)
         };
-        let words = random(&[vocabulary, Gru::WORD_WIDTH], 3f32.sqrt())?;
+        let words = random(&[vocabulary, Gru::WORD_WIDTH], GRU_WORD_BOUND)?;
         let body = Trainee::Gru(Gru::new(words, |_, shape| {
             random(shape, (Gru::WIDTH as f32).powf(-0.5))
         })?);
         let head = start_head(&mut new, [classes, Gru::WIDTH], options.pooling, None, 1.0)?;
         Ok(Self { body, head, head_dropout: options.dropout as f32, trainables: new.trainables })
+    }
+
+    pub(super) fn is_pretrained(&self) -> bool {
+        matches!(self.body, Trainee::Transformer(_))
     }
 
     pub fn trainables(&self) -> &[Trainable] {

@@ -1,9 +1,11 @@
 use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{GRUConfig, RNN, VarBuilder};
 use pg_enn::model::{Batch, Gru};
+use pg_enn::train::Start;
 use rand::Rng;
+use serde_json::json;
 
-use crate::support::{random, values};
+use crate::support::{corpus, random, train_from_scratch, values};
 
 #[test]
 fn states_and_gradients_are_those_of_candles_own_gru() -> pg_enn::Result<()> {
@@ -52,4 +54,14 @@ fn states_and_gradients_are_those_of_candles_own_gru() -> pg_enn::Result<()> {
         assert_same(ours.get(tensor).unwrap(), theirs.get(tensor).unwrap(), name)
     });
     Ok(())
+}
+
+#[test]
+fn the_papers_loss_learns_fifty_classes() {
+    let labels: Vec<String> = (0..50).map(|class| format!("class{class}")).collect();
+    let rows = (0..1000).map(|row| (format!("{row} is {}", labels[row % 50]), &*labels[row % 50]));
+    let given = json!({"method": "enn", "loss": "squared", "batch_size": 32, "epochs": 16});
+    let accuracy =
+        train_from_scratch(corpus(&rows.collect::<Vec<_>>(), &[]), Start::Gru, given).accuracy;
+    assert!(accuracy > 0.8, "{accuracy}");
 }

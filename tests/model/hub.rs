@@ -10,27 +10,44 @@ use pg_enn::watch::Unwatched;
 
 use crate::support::{Recorder, assert_refused, in_project, tiny};
 
-/// Serves the fixtures as `test/NAME` to the right token, and never answers for `test/stalled`.
+/// Serves the fixtures as `test/NAME` to the right token. Like a mirror, it names a revision only to
+/// a HEAD. `test/renamed` leads to `test/bert`, and `test/stalled` never answers. `test/roberta`
+/// breaks off halfway through its weights, and will only send the rest.
 fn serve(listener: TcpListener) {
     let mut stalled = Vec::new();
     for mut stream in listener.incoming().flatten() {
         let lines = BufReader::new(&stream).lines().map_while(Result::ok);
         let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
         let path: Vec<&str> = request[0].split([' ', '/']).collect();
-        let (model, file) = (path[3], path[6]);
+        let (method, model, file) = (path[0], path[3], path[6]);
         let allowed = request.iter().any(|line| line.ends_with("Bearer secret"));
-        match fs::read(in_project("tests/model/fixtures").join(model).join(file)) {
-            _ if model == "stalled" => stalled.push(stream),
-            Ok(body) if allowed => {
-                let size = body.len();
-                let head = format!(
-                    "HTTP/1.1 200 OK\r\netag: {size}\r\nx-repo-commit: 1\r\nconnection: close\r\n\
-                     content-range: bytes 0-0/{size}\r\ncontent-length: {size}\r\n\r\n"
-                );
-                stream.write_all(&[head.as_bytes(), &body].concat()).ok();
+        let range = request.iter().find_map(|line| line.strip_prefix("range: bytes="));
+        let start = range.map_or(0, |range| range.trim_end_matches('-').parse().unwrap());
+        let whole = fs::read(in_project("tests/model/fixtures").join(model).join(file));
+        let (head, body) = match (model, whole.as_deref()) {
+            ("stalled", _) => {
+                stalled.push(stream);
+                continue;
             }
-            _ => drop(stream.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")),
-        }
+            ("renamed", _) => {
+                (format!("302 Found\r\nlocation: /test/bert/resolve/main/{file}"), &[][..])
+            }
+            ("escaping", _) => {
+                ("200 OK\r\netag: ../../out\r\nx-repo-commit: 1".to_owned(), &[][..])
+            }
+            (_, Ok(whole)) if allowed && method == "HEAD" => {
+                (format!("200 OK\r\netag: \"{}\"\r\nx-repo-commit: 1", whole.len()), &[][..])
+            }
+            (_, Ok(whole)) if allowed => {
+                let breaks = (model, file, start) == ("roberta", "model.safetensors", 0);
+                let end = if breaks { whole.len() / 2 } else { whole.len() };
+                let length = whole.len() - start;
+                (format!("206 Partial Content\r\ncontent-length: {length}"), &whole[start..end])
+            }
+            _ => ("404 Not Found".to_owned(), &[][..]),
+        };
+        let head = format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n");
+        stream.write_all(&[head.as_bytes(), body].concat()).ok();
     }
 }
 
@@ -62,12 +79,17 @@ fn downloads_follow_the_hubs_variables_and_can_be_cancelled() {
 }
 
 fn download(offline: bool) {
-    assert_eq!(Backbone::from_hub("test/bert", &Unwatched).unwrap().weights, tiny("bert").weights);
-    assert_refused(Backbone::from_hub("test/../bert", &Unwatched), "owner/model");
+    let weights = |name| Backbone::from_hub(name, &Unwatched).map(|backbone| backbone.weights);
+    assert_eq!(weights("test/bert").unwrap(), tiny("bert").weights);
+    assert_eq!(weights("test/renamed").unwrap(), tiny("bert").weights);
+    assert_refused(weights("test/../bert"), "owner/model");
     if offline {
-        assert_refused(Backbone::from_hub("test/roberta", &Unwatched), "HF_HUB_OFFLINE");
+        assert_refused(weights("test/distilbert"), "HF_HUB_OFFLINE");
     } else {
-        assert_refused(Backbone::from_hub("test/missing", &Unwatched), "404");
+        assert_refused(weights("test/missing"), "404");
+        assert_refused(weights("test/escaping"), "the hub named no ETag");
+        assert_refused(weights("test/roberta"), "test/roberta/model.safetensors");
+        assert_eq!(weights("test/roberta").unwrap(), tiny("roberta").weights);
         assert_refused(
             Backbone::from_hub("test/stalled", &Recorder::cancelling_after(0)),
             "cancelled",

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
 use pg_enn::engine::{DeviceChoice, Precision, Runtime, Scorer};
+use pg_enn::metrics::Report;
 use pg_enn::model::{Architecture, Backbone, Checkpoint, Encoder, Tensors};
 use pg_enn::opinion::{Fingerprint, Origin};
 use pg_enn::train::{self, Corpus, Options, Start, Trained};
@@ -109,6 +110,12 @@ pub fn train_tiny(
         &runtime(threads, Precision::Int8),
         watch,
     )
+}
+
+/// With default options but those `given`. The figures are of the validation rows.
+pub fn train_from_scratch(corpus: Corpus, start: Start, given: Value) -> Report {
+    let options = Options::parse(&given, start.architecture()).unwrap();
+    train::train(corpus, start, &options, &runtime(1, Precision::Int8), &Unwatched).unwrap().metrics
 }
 
 pub fn tiny_model(given: Value) -> Checkpoint {

@@ -2,11 +2,13 @@
 
 use pg_enn::engine::Stop;
 use pg_enn::model::{Signals, Vocabulary};
-use pg_enn::train::Method;
 use pg_enn::train::words::{Document, Linear, Sample, fit};
+use pg_enn::train::{Method, Start};
+use rand::Rng;
 use serde::Deserialize;
+use serde_json::json;
 
-use crate::support::assert_near;
+use crate::support::{assert_near, corpus, random, train_from_scratch};
 
 #[derive(Deserialize)]
 struct Case {
@@ -100,4 +102,22 @@ fn the_exported_vocabulary_gives_the_same_ids_in_the_tokenizers_library() {
     for text in texts {
         assert_eq!(read.ids(text, 99), library.encode(text, false).unwrap().get_ids());
     }
+}
+
+/// A fifth of the rows are long and mislabeled, so 0.8 is the best accuracy. The pseudocount with the
+/// lowest cross-entropy leaves the short rows to a word that only follows length, and gets under 0.6.
+#[test]
+fn cross_validation_does_not_smooth_naive_bayes_away() {
+    let random = &mut random(0);
+    let rows = (0..1200).map(|row| {
+        let mislabeled = row % 10 < 2;
+        let topic = (row + usize::from(mislabeled)) % 2;
+        let telling = (0..if mislabeled || row % 3 == 0 { 60 } else { 6 })
+            .map(|_| format!("w{} ", 200 * topic + random.random_range(0..200)));
+        (telling.collect::<String>() + &"the ".repeat(40 + 10 * topic), ["a", "b"][row % 2])
+    });
+    let corpus = corpus(&rows.collect::<Vec<_>>(), &[]);
+    let given = json!({"method": "mnb", "validation_share": 0.5});
+    let accuracy = train_from_scratch(corpus, Start::BagOfWords, given).accuracy;
+    assert!(accuracy > 0.72, "{accuracy}");
 }

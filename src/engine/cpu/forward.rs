@@ -4,7 +4,7 @@
 
 use std::convert::identity;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
@@ -14,6 +14,7 @@ use super::kernel::ROWS;
 use super::{Kernel, PackedEncoder, Quantised, aligned, rows};
 use crate::engine::{AffineView, Stop};
 use crate::model::{Batch, States};
+use crate::sync::lock;
 use crate::{Error, Result};
 
 /// Tokens that pass through a layer together: few enough that their rows stay in the cache.
@@ -120,10 +121,6 @@ impl PackedEncoder<'_> {
         };
         Ok(batch.spans().iter().map(states).collect())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Pass<'a> {

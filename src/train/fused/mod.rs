@@ -11,7 +11,7 @@ mod linear;
 mod matrix;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use candle_core::{CpuStorage, CustomOp2, Layout, Shape, Tensor};
 use memmap2::Mmap;
@@ -25,6 +25,7 @@ use crate::engine::cpu::rows;
 use crate::engine::cpu::slices::{contiguous, cut, with_slice};
 use crate::engine::{Precision, Stop};
 use crate::model::{Batch, Config, Dropout, Encoder};
+use crate::sync::lock;
 
 /// Enough rows that a chunk's matrix products run at full speed.
 const TOKENS_PER_CHUNK: usize = 192;
@@ -40,10 +41,6 @@ struct Shared {
     /// Buffers are used again, because fresh pages cost as much as the arithmetic on them.
     spare_tapes: Mutex<Vec<Tape>>,
     spare_scratch: Mutex<Vec<Scratch>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl FusedLayers {

@@ -53,15 +53,16 @@ pub struct Linear {
 }
 
 impl Linear {
-    /// Less the logarithm of the probability of the document's class.
-    fn surprise(&self, document: &Document) -> f64 {
+    /// The squared error of the probabilities.
+    fn brier(&self, document: &Document) -> f64 {
         let mut logits = self.bias.clone();
         for &(word, count) in &document.counts {
             (0..count as usize).for_each(|_| {
                 rows::add(&mut logits, &self.weights[word as usize * self.bias.len()..])
             });
         }
-        -Signals::of_logits(logits).log_probabilities().nth(document.class).unwrap_or_default()
+        let error = |(class, log): (usize, f64)| f64::from(class == document.class) - log.exp();
+        Signals::of_logits(logits).log_probabilities().enumerate().map(|it| error(it).powi(2)).sum()
     }
 }
 
@@ -88,7 +89,8 @@ fn penalties(method: Method) -> Vec<f64> {
     powers.rev().map(|power| 2f64.powi(power)).collect()
 }
 
-/// The penalty with the lowest cross-entropy on held-out folds.
+/// The penalty with the lowest Brier score on held-out folds. Naive Bayes is so sure of its few
+/// mistakes that cross-entropy would rather smooth away all that it knows.
 fn cross_validate(method: Method, all: &Sample, stop: &Stop) -> Result<f64> {
     let penalties = penalties(method);
     let documents: Vec<&Document> =
@@ -103,11 +105,11 @@ fn cross_validate(method: Method, all: &Sample, stop: &Stop) -> Result<f64> {
         };
         let mut solve =
             solver(method, &Sample { documents: side(false).collect(), ..*all }, 3e-4, stop);
-        let surprise = |model: Linear| side(true).map(|document| model.surprise(document)).sum();
-        penalties.iter().map(|&penalty| solve(penalty).map(surprise)).collect()
+        let error = |model: Linear| side(true).map(|document| model.brier(document)).sum();
+        penalties.iter().map(|&penalty| solve(penalty).map(error)).collect()
     };
     let folds: Vec<Vec<f64>> = (0..FOLDS).into_par_iter().map(fold).collect::<Result<_>>()?;
-    let total = |i: usize| folds.iter().map(|surprises| surprises[i]).sum::<f64>();
+    let total = |i: usize| folds.iter().map(|errors| errors[i]).sum::<f64>();
     Ok(penalties
         [(1..penalties.len()).fold(0, |best, i| if total(i) < total(best) { i } else { best })])
 }
