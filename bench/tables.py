@@ -31,6 +31,9 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
         chosen["method"] = "enn_oe"
     if method == "squared" or table == "bert":
         chosen |= {"loss": "squared", "early_stopping": False}
+    if table == "gru" and task == "20news":
+        # As many words as the paper's GRU reads of these.
+        chosen["max_tokens"] = 100
     if table == "bert":
         # Their Table 5.
         beta_in, beta_ad = (0.01, 1) if task == "sst2" else (0, 0.1)
