@@ -8,15 +8,16 @@ import os
 import sys
 
 import numpy as np
-from common import load, psql, scored, show, some_rows, train
+from common import load, psql, scored, show, some_rows, train, view
 from detection import OOD_SETS, detection, scores
 
 TASKS = ["20news", "trec50", "sst2"]
 BASELINES = ["msp", "mc_dropout", "temperature", "mrc", "oe"]
 EVIDENTIAL = ["enn", "enn_oe", "enn_ad", "mix"]
-# "default" is pg_enn's own recipe on the same backbone, and "squared" is enn_oe with the paper's loss.
+# "default" is pg_enn's own recipe on the same backbone. "squared" is enn_oe with the paper's loss and
+# schedule, and "cased" is enn_oe where only the task's own texts begin with a capital.
 METHODS = {
-    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "squared", "default"],
+    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "squared", "cased", "default"],
     "minilm": [*BASELINES, *EVIDENTIAL, "default"],
     "bert": ["mix"],
 }
@@ -27,7 +28,7 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
     if method == "default":
         return {}
     chosen: dict[str, object] = {"method": method, "density": False}
-    if method == "squared":
+    if method in ("squared", "cased"):
         chosen["method"] = "enn_oe"
     if method == "squared" or table == "bert":
         chosen |= {"loss": "squared", "early_stopping": False}
@@ -42,13 +43,19 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
     return chosen
 
 
+def own_rows(name: str, method: str, rows: int | None) -> str:
+    table = some_rows(load(name), rows)
+    # The GRU reads in lower case, so a letter stands in for the capital.
+    cased = f"SELECT id, 'x' || text AS text, label FROM {table}"
+    return view(f"{table}_cased", cased) if method == "cased" else table
+
+
 def cell(table: str, task: str, method: str, rows: int | None) -> str:
     model, tested = f"{table}_{task}_{method}_{rows}", rows and rows // 5
-    labeled = some_rows(load(f"{task}/train"), rows)
+    labeled = own_rows(f"{task}/train", method, rows)
     train(model, labeled, BACKBONES.get(table), **options(table, task, method))
-    test, *foreign = (
-        scored(model, some_rows(load(name), tested)) for name in [f"{task}/test", *OOD_SETS]
-    )
+    test = scored(model, own_rows(f"{task}/test", method, tested))
+    foreign = [scored(model, some_rows(load(name), tested)) for name in OOD_SETS]
     means = np.mean([detection(scores(test), scores(other)) for other in foreign], axis=0)
     [[accuracy]] = psql(f"SELECT round(100 * avg((enn_label(op) = label)::int), 1) FROM {test}")
     result = " / ".join(f"{mean:.1f}" for mean in means) + f" ({accuracy})"

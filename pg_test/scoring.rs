@@ -18,6 +18,16 @@ fn the_built_in_model_works_straight_after_create_extension() {
 }
 
 #[test]
+fn a_mixed_review_has_dissonance_and_is_not_flagged() {
+    let rows = Db::new().rows(
+        "SELECT dissonance(op) > 0.5, enn_is_ood(op) FROM unnest(enn_opinions(ARRAY[
+             'awful service, wonderful food', 'I love the screen and hate the battery.',
+             'Awful service, awful food.', 'Wonderful service, wonderful food.'])) AS op",
+    );
+    assert_eq!(rows, ["t|f", "t|f", "f|f", "f|f"]);
+}
+
+#[test]
 fn null_gives_null_and_blank_text_is_vacuous() {
     let mut db = Db::with_model();
     db.holds(
