@@ -15,9 +15,9 @@ TASKS = ["20news", "trec50", "sst2"]
 BASELINES = ["msp", "mc_dropout", "temperature", "mrc", "oe"]
 EVIDENTIAL = ["enn", "enn_oe", "enn_ad", "mix"]
 # "default" is pg_enn's own recipe on the same backbone. "squared" is enn_oe with the paper's loss and
-# schedule, and "cased" is enn_oe where only the task's own texts begin with a capital.
+# schedule, and "their_words" is enn_oe on words like those of the paper's code.
 METHODS = {
-    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "squared", "cased", "default"],
+    "gru": ["msp", "mc_dropout", "enn", "oe", "enn_oe", "squared", "their_words", "default"],
     "minilm": [*BASELINES, *EVIDENTIAL, "default"],
     "bert": ["mix"],
 }
@@ -28,7 +28,7 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
     if method == "default":
         return {}
     chosen: dict[str, object] = {"method": method, "density": False}
-    if method in ("squared", "cased"):
+    if method in ("squared", "their_words"):
         chosen["method"] = "enn_oe"
     if method == "squared" or table == "bert":
         chosen |= {"loss": "squared", "early_stopping": False}
@@ -43,23 +43,28 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
     return chosen
 
 
-def own_rows(name: str, method: str, rows: int | None) -> str:
+def rows_of(name: str, method: str, rows: int | None) -> str:
     table = some_rows(load(name), rows)
-    # The GRU reads in lower case, so a letter stands in for the capital.
-    cased = f"SELECT id, 'x' || text AS text, label FROM {table}"
-    return view(f"{table}_cased", cased) if method == "cased" else table
+    if method != "their_words":
+        return table
+    # Their code splits at white space alone, and leaves capitals in SST but in no other set. Our GRU
+    # splits off punctuation and reads in lower case, so letters stand in for both.
+    capital = "x" if name.startswith("sst2") else ""
+    text = rf"'{capital}' || regexp_replace(text, '(?<=\w)[^\w\s]+', 'q', 'g') AS text"
+    label = "" if name in OOD_SETS else ", label"
+    return view(f"{table}_their_words", f"SELECT {text}{label} FROM {table}")
 
 
 def cell(table: str, task: str, method: str, rows: int | None) -> str:
     model, tested = f"{table}_{task}_{method}_{rows}", rows and rows // 5
-    labeled = own_rows(f"{task}/train", method, rows)
+    labeled = rows_of(f"{task}/train", method, rows)
     train(model, labeled, BACKBONES.get(table), **options(table, task, method))
-    test = scored(model, own_rows(f"{task}/test", method, tested))
-    foreign = [scored(model, some_rows(load(name), tested)) for name in OOD_SETS]
-    means = np.mean([detection(scores(test), scores(other)) for other in foreign], axis=0)
+    test = scored(model, rows_of(f"{task}/test", method, tested))
+    foreign = [scored(model, rows_of(name, method, tested)) for name in OOD_SETS]
+    figures = np.array([detection(scores(test), scores(other)) for other in foreign])
     [[accuracy]] = psql(f"SELECT round(100 * avg((enn_label(op) = label)::int), 1) FROM {test}")
-    result = " / ".join(f"{mean:.1f}" for mean in means) + f" ({accuracy})"
-    print(model, result, file=sys.stderr)
+    result = " / ".join(f"{mean:.1f}" for mean in figures.mean(0)) + f" ({accuracy})"
+    print(model, result, "AUROC by set:", figures[:, 1].round(1), file=sys.stderr)
     return result
 
 

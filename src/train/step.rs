@@ -89,8 +89,7 @@ impl Learner {
         let off_manifold = outliers.is_some() && self.options.method.uses_off_manifold();
         let alternating = updates == Updates::Alternating;
 
-        // The squared fit of many classes starts so flat that this term would drown it. The paper
-        // too trains that fit alone first.
+        // The paper first trains its fit with no other term.
         let beta_in_share = f64::from(outliers.is_some() || loss != Loss::Squared);
         let mut slopes = Vec::new();
         for piece in self.pieces(labeled) {
