@@ -9,7 +9,7 @@ use candle_core::{CpuStorage, CustomOp2, D, Layout, Result, Shape, Tensor};
 use rayon::prelude::*;
 
 use super::cpu::slices::{contiguous, cut, with_slice};
-use super::cpu::{Kernel, aligned, rows};
+use super::cpu::{Kernel, rows};
 use crate::model::{Affine, Batch, Gru, States};
 
 const WIDTH: usize = Gru::WIDTH;
@@ -74,8 +74,8 @@ impl CustomOp2 for Recurrence {
         map_layout: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
         let inputs = contiguous(inputs, inputs_layout)?;
-        let (mut room, tokens) = (Vec::new(), inputs.len() / GATES);
-        let (weight, bias) = copy(contiguous(map, map_layout)?, &mut room).split_at(WIDTH * GATES);
+        let (weight, bias) = contiguous(map, map_layout)?.split_at(WIDTH * GATES);
+        let tokens = inputs.len() / GATES;
         let mut states = vec![0.0; tokens * WIDTH];
         (&self.0, self.texts(&mut states, WIDTH)).into_par_iter().for_each(|(text, states)| {
             let (mut state, mut mapped) = ([0.0; WIDTH], [0.0; GATES]);
@@ -116,8 +116,7 @@ impl CustomOp2 for Recurrence {
         let (earlier, map) = (with_ones(&like(before.clone(), states)?)?, map.detach());
         // Each row of these two is replaced by its slope once the walk has passed it.
         let (mut given, mut mapped) = (values(inputs)?, values(&earlier.matmul(&map)?)?);
-        let mut room = Vec::new();
-        let back = copy(&values(&map.narrow(0, 0, WIDTH)?.t()?)?, &mut room);
+        let back = values(&map.narrow(0, 0, WIDTH)?.t()?)?;
         let texts = (&self.0, self.texts(&mut given, GATES), self.texts(&mut mapped, GATES));
         texts.into_par_iter().for_each(|(text, given, mapped)| {
             let mut slope = [0.0; WIDTH];
@@ -128,7 +127,7 @@ impl CustomOp2 for Recurrence {
                     for (token, (given, mapped)) in text.clone().zip(tokens).rev() {
                         rows::add(&mut slope, &slopes[token * WIDTH..]);
                         step_back(&before.as_chunks().0[token], given, mapped, &mut slope);
-                        add_product(mapped, back, &mut slope);
+                        add_product(mapped, &back, &mut slope);
                     }
                 },
             );
@@ -136,13 +135,6 @@ impl CustomOp2 for Recurrence {
         let mapped = like(mapped, inputs)?;
         Ok((Some(like(given, inputs)?), Some(earlier.t()?.matmul(&mapped)?)))
     }
-}
-
-/// A map is read again for every token, and faster from the start of a cache line.
-fn copy<'a>(map: &[f32], room: &'a mut Vec<f32>) -> &'a [f32] {
-    let copy = aligned(room, map.len());
-    copy.copy_from_slice(map);
-    copy
 }
 
 /// Turns `given` and `mapped` into their slopes, and `slope` into the part that reaches the state

@@ -34,7 +34,7 @@ pub(crate) fn sized(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
 }
 
 /// As `sized`, but from the start of a cache line, so that no vector straddles two.
-pub(super) fn aligned(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
+fn aligned(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
     let room = sized(buffer, length + LINE / size_of::<f32>());
     let start = room.as_ptr().align_offset(LINE);
     &mut room[start..][..length]
