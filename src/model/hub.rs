@@ -16,7 +16,7 @@ use hf_hub::{Cache, Repo};
 use ureq::{AgentBuilder, RedirectAuthHeaders, Request};
 
 use super::MAX_WEIGHT_BYTES;
-use crate::error::quoted;
+use crate::error::{quoted, within_limit};
 use crate::watch::{self, Watch};
 use crate::{Error, Result};
 
@@ -142,9 +142,9 @@ impl Download {
         let request = self.request("GET", path, MOST_REDIRECTS);
         let answer = request.set("range", &format!("bytes={start}-")).call()?;
         part.set_len(if answer.status() == 206 { start } else { 0 })?;
-        // One byte over the limit is enough for the file to be refused.
-        let mut body = answer.into_reader().take(MAX_WEIGHT_BYTES as u64 + 1);
+        let mut body = answer.into_reader();
         while io::copy(&mut body.by_ref().take(1 << 16), &mut part)? > 0 {
+            within_limit("its size in bytes", part.metadata()?.len() as usize, MAX_WEIGHT_BYTES)?;
             self.wanted.upgrade().ok_or(Error::Cancelled)?;
         }
         Ok(part.sync_all()?)
