@@ -16,10 +16,26 @@ EXCEPTION WHEN duplicate_object OR unique_violation THEN
 END
 $$;
 
--- Roles are kept by name: a restore into a cluster that lacks one must not lose the models.
+-- A role as the catalog keeps it: src/pg/catalog/owner.rs says why neither a name nor regrole serves.
+CREATE TYPE enn.role_reference;
+
+CREATE FUNCTION enn.role_reference_in(cstring) RETURNS enn.role_reference
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_role_reference_in';
+COMMENT ON FUNCTION enn.role_reference_in IS 'text input';
+
+CREATE FUNCTION enn.role_reference_out(enn.role_reference) RETURNS cstring
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_role_reference_out';
+COMMENT ON FUNCTION enn.role_reference_out IS 'text output';
+
+CREATE TYPE enn.role_reference (
+    INPUT = enn.role_reference_in, OUTPUT = enn.role_reference_out, STORAGE = main);
+COMMENT ON TYPE enn.role_reference IS 'a role that is followed through renames, and dumped by name';
+
+-- "owner" is the role's name when it got the model. The rights belong to "owner_role".
 CREATE TABLE enn.model_entry (
     name text PRIMARY KEY,
-    owner text NOT NULL
+    owner text NOT NULL,
+    owner_role enn.role_reference
 );
 COMMENT ON TABLE enn.model_entry IS 'every model that ever had a version';
 
@@ -90,10 +106,39 @@ CREATE TABLE enn.run_entry (
     message text,
     started_by text NOT NULL,
     started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    finished_at timestamptz
+    finished_at timestamptz,
+    started_by_role enn.role_reference
 );
 COMMENT ON TABLE enn.run_entry IS 'every attempt to make a version';
 COMMENT ON SEQUENCE enn.run_entry_id_seq IS 'numbers the runs';
+
+-- The library and the dumps of 0.1.0 write only a role's name, and these triggers add the reference.
+-- They fire ALWAYS, because a restore may run as a replica.
+CREATE FUNCTION enn.refer_to_role() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CASE TG_NAME
+    WHEN 'refer_to_starter' THEN
+        NEW.started_by_role := coalesce(NEW.started_by_role::text, NEW.started_by)::enn.role_reference;
+    WHEN 'refer_to_owner' THEN
+        NEW.owner_role := coalesce(NEW.owner_role::text, NEW.owner)::enn.role_reference;
+    WHEN 'refer_to_new_owner' THEN
+        NEW.owner_role := NEW.owner::enn.role_reference;
+    END CASE;
+    RETURN NEW;
+END
+$$;
+COMMENT ON FUNCTION enn.refer_to_role IS 'turns the name of a role into a reference to it';
+
+CREATE TRIGGER refer_to_starter BEFORE INSERT ON enn.run_entry
+    FOR EACH ROW EXECUTE FUNCTION enn.refer_to_role();
+CREATE TRIGGER refer_to_owner BEFORE INSERT OR UPDATE ON enn.model_entry
+    FOR EACH ROW EXECUTE FUNCTION enn.refer_to_role();
+CREATE TRIGGER refer_to_new_owner BEFORE UPDATE OF owner ON enn.model_entry
+    FOR EACH ROW EXECUTE FUNCTION enn.refer_to_role();
+ALTER TABLE enn.run_entry ENABLE ALWAYS TRIGGER refer_to_starter;
+ALTER TABLE enn.model_entry
+    ENABLE ALWAYS TRIGGER refer_to_owner, ENABLE ALWAYS TRIGGER refer_to_new_owner;
 
 SELECT pg_extension_config_dump('enn.model_entry', '');
 SELECT pg_extension_config_dump('enn.version_entry', '');

@@ -26,7 +26,8 @@ COMMENT ON VIEW enn.versions IS 'every version that can be used, with its metric
 CREATE VIEW enn.models AS
 SELECT DISTINCT ON (v.model)
        v.model AS name, CASE WHEN v.deployed THEN v.version END AS deployed_version,
-       v.labels, v.positive_label, m.owner
+       v.labels, v.positive_label,
+       nullif(coalesce(m.owner_role::text, m.owner), '') AS owner
 FROM enn.versions AS v LEFT JOIN enn.model_entry AS m ON m.name = v.model
 ORDER BY v.model, v.deployed DESC, v.version DESC;
 COMMENT ON VIEW enn.models IS 'every model, with the labels of its deployed or newest version';
@@ -47,8 +48,10 @@ SELECT id, model, source,
             THEN 'interrupted' ELSE status END AS status,
        version, deployed,
        CASE WHEN status = 'succeeded' OR EXISTS (
-                SELECT FROM pg_roles WHERE rolname = started_by AND pg_has_role(oid, 'USAGE')
-                                        OR rolname = current_user AND rolsuper)
+                SELECT FROM pg_roles
+                WHERE rolname = coalesce(started_by_role::text, started_by)
+                      AND pg_has_role(oid, 'USAGE')
+                   OR rolname = current_user AND rolsuper)
             THEN message END AS message,
        started_by, started_at, finished_at
 FROM enn.run_entry;

@@ -4,9 +4,13 @@
 //! depends only on those declared above it, and only `pg` knows PostgreSQL.
 
 pub mod error;
+mod memory;
 mod os;
 mod sync;
 pub mod watch;
+
+mod bounded;
+mod leftovers;
 
 pub mod opinion;
 

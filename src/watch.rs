@@ -16,6 +16,9 @@ pub trait Watch {
 
     /// Something that the user should know, though the work goes on.
     fn notice(&self, _message: &str) {}
+
+    /// This process has begun to build a model's cache file, which takes a few seconds.
+    fn building_cache(&self) {}
 }
 
 /// Work that nobody interrupts.

@@ -21,6 +21,8 @@ const EXTENSION: &str = "packed";
 
 pub struct Cache {
     folder: PathBuf,
+    /// The folder's lock, if this value holds it for as long as it lives.
+    turn: Option<File>,
 }
 
 /// A packed model's sections.
@@ -29,11 +31,21 @@ pub(super) enum Packed {
     Private(Mmap),
 }
 
-/// Size, links and time of change: whatever is done to a file alters one of them.
-type Stamp = (u64, u64, i64, i64);
+/// Whatever is done to a file alters one of these.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
+    /// The size, and the time of the last write.
+    content: (u64, i64, i64),
+    links: u64,
+    changed: (i64, i64),
+}
 
 fn stamp(file: &File) -> io::Result<Stamp> {
-    file.metadata().map(|meta| (meta.len(), meta.nlink(), meta.ctime(), meta.ctime_nsec()))
+    file.metadata().map(|meta| Stamp {
+        content: (meta.len(), meta.mtime(), meta.mtime_nsec()),
+        links: meta.nlink(),
+        changed: (meta.ctime(), meta.ctime_nsec()),
+    })
 }
 
 impl Packed {
@@ -50,11 +62,18 @@ impl Packed {
             Self::Private(_) => true,
         }
     }
+
+    /// Whether the mapped bytes are still right, which they are after the file was only removed.
+    #[cfg(feature = "pg")]
+    pub fn is_readable(&self) -> bool {
+        let Self::Shared { file, stamp: then, .. } = self else { return true };
+        stamp(file).is_ok_and(|now| now == *then || now.links == 0 && now.content == then.content)
+    }
 }
 
 impl Cache {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, turn: None }
     }
 
     /// The models that have a file.
@@ -71,6 +90,27 @@ impl Cache {
         fs::remove_file(self.path(fingerprint)).ok();
     }
 
+    /// Whether a model's file was written before `time`, and no process has it open now.
+    #[cfg(feature = "pg")]
+    pub(crate) fn is_idle_since(
+        &self,
+        fingerprint: Fingerprint,
+        time: std::time::SystemTime,
+    ) -> bool {
+        File::open(self.path(fingerprint)).is_ok_and(|file| {
+            file.metadata().and_then(|meta| meta.modified()).is_ok_and(|written| written < time)
+                && file.try_lock().is_ok()
+        })
+    }
+
+    /// Waits until no other process is building, and keeps them all from it while the result lives.
+    /// The wait ends the moment that the lock is free, ahead of those who poll for it.
+    #[cfg(feature = "pg")]
+    pub(crate) fn with_next_turn(self) -> Result<Self> {
+        let turn = File::open(&self.folder).and_then(|folder| folder.lock().map(|()| folder));
+        Ok(Self { turn: Some(turn.map_err(Error::io("lock", &self.folder))?), ..self })
+    }
+
     /// Builds at most one model at a time, so that many new connections do the work once and
     /// need the memory once. Where the file cannot be written, the process keeps a private copy.
     pub(super) fn open_or_build(
@@ -85,6 +125,9 @@ impl Cache {
         let turn = self.wait_for_turn(watch)?;
         if let Ok(packed) = self.open(fingerprint) {
             return Ok(packed);
+        }
+        if turn.is_ok() {
+            watch.building_cache();
         }
         let sections = build()?;
         let written = turn.and_then(|_turn| {
@@ -104,6 +147,8 @@ impl Cache {
 
     fn open(&self, fingerprint: Fingerprint) -> io::Result<Packed> {
         let file = File::open(self.path(fingerprint))?;
+        // The lock only shows that the file is in use, and the mapping works without it.
+        file.try_lock_shared().ok();
         let stamp = stamp(&file)?;
         let memory = os::map(&file)?;
         match memory.split_at_checked(LINE) {
@@ -116,6 +161,9 @@ impl Cache {
 
     /// The folder itself is the lock, which dies with its holder.
     fn wait_for_turn(&self, watch: &dyn Watch) -> Result<io::Result<File>> {
+        if let Some(turn) = &self.turn {
+            return Ok(turn.try_clone());
+        }
         let folder = match fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder))
         {
             Ok(folder) => folder,

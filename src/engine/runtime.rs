@@ -11,7 +11,10 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::cpu::Kernel;
 use crate::error::quoted;
 use crate::watch::{self, Watch};
-use crate::{Error, Result, os};
+use crate::{Error, Result, memory, os};
+
+/// Room for the small allocations of any work, beyond what it asks for itself.
+const WORKING_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -151,6 +154,7 @@ impl Runtime {
         watch: &dyn Watch,
         work: impl FnOnce(&Stop) -> Result<T> + Send,
     ) -> Result<T> {
+        memory::require("compute", WORKING_BYTES)?;
         let stop = &Stop::default();
         let (sender, receiver) = mpsc::channel();
         let outcome = self.pool()?.in_place_scope(|scope| {

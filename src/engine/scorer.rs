@@ -94,6 +94,23 @@ impl Scorer {
         self.model.packed.is_intact()
     }
 
+    /// Whether it can go on scoring, as it can after its cache file was only removed.
+    #[cfg(feature = "pg")]
+    pub(crate) fn is_usable(&self) -> bool {
+        self.model.packed.is_readable()
+    }
+
+    /// About how much memory it takes that other processes do not share.
+    #[cfg(feature = "pg")]
+    pub(crate) fn private_bytes(&self) -> usize {
+        /// A parsed tokenizer is about this many times the size of its file.
+        const TOKENIZER_GROWTH: usize = 25;
+        let bytes = |part| self.manifest().files.get(&part).map_or(0, |file| file.bytes as usize);
+        let is_shared = matches!(self.model.packed, Packed::Shared { .. });
+        TOKENIZER_GROWTH * bytes(Part::Tokenizer)
+            + if is_shared { 0 } else { bytes(Part::Backbone) }
+    }
+
     pub fn opinions(
         &self,
         texts: &[&str],
@@ -161,7 +178,8 @@ impl Loaded {
         let _already_parsed = [reader.take::<u8>(), reader.take()];
         let readout = Readout::read(self.manifest.pooling, &mut reader);
         let tokenize = |texts: &[String]| -> Result<Vec<_>> {
-            texts.par_iter().map(|text| self.tokenizer.encode(text)).collect()
+            let encode = |text: &String| stop.check().and_then(|()| self.tokenizer.encode(text));
+            texts.par_iter().map(encode).collect()
         };
         let mut stages = texts.chunks(TEXTS_PER_STAGE);
         let (mut tokens, mut results) = (tokenize(stages.next().unwrap_or_default())?, Vec::new());
@@ -246,6 +264,7 @@ fn load(
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<(Writer, Body)> {
+    manifest.require_memory("load the model")?;
     let mut sections = Writer::default();
     let config = manifest.architecture.is_transformer().then(|| manifest.read(Part::Config, store));
     sections.push(&config.transpose()?.unwrap_or_default());

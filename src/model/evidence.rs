@@ -136,6 +136,12 @@ impl Fading {
         Some(fading)
     }
 
+    pub(super) fn is_valid(&self) -> bool {
+        [self.lack_of_evidence.deviation, self.distance.deviation, self.slope]
+            .iter()
+            .all(|&x| x > 0.0)
+    }
+
     fn strangeness(&self, text: &Signals, activation: Activation) -> f64 {
         self.lack_of_evidence.standardise(text.lack_of_evidence(activation))
             + self.distance.standardise(text.distance)

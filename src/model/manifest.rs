@@ -6,8 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use super::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, MAX_WEIGHT_BYTES};
 use super::{Activation, Fading, MAX_TOKENS, Pooling, Signals};
-use crate::error::quoted;
+use crate::error::{quoted, within_limit};
 use crate::opinion::{Basis, Dirichlet, Labels};
 use crate::prevalence::Calibration;
 use crate::{Error, Result};
@@ -36,6 +37,14 @@ impl Part {
             Self::Backbone => "model.safetensors",
             Self::Trained => "trained.safetensors",
             Self::Density => "density.safetensors",
+        }
+    }
+
+    pub(crate) fn max_bytes(self) -> usize {
+        match self {
+            Self::Config => MAX_SETTINGS_BYTES,
+            Self::Tokenizer => MAX_TOKENIZER_BYTES,
+            Self::Backbone | Self::Trained | Self::Density => MAX_WEIGHT_BYTES,
         }
     }
 }
@@ -121,11 +130,15 @@ impl Manifest {
     /// Covers the manifest and the layout of the files that it names.
     pub const FORMAT: u32 = 1;
 
+    /// It leaves room for a thousand of the longest labels, with every character escaped.
+    pub(crate) const MAX_BYTES: usize = 8 << 20;
+
     pub fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
         }
+        within_limit("the size of a manifest in bytes", json.len(), Self::MAX_BYTES)?;
         let malformed = |cause| Error::malformed("model manifest", cause);
         let Versioned { format } = serde_json::from_str(json).map_err(malformed)?;
         if format != Self::FORMAT {
@@ -157,6 +170,22 @@ impl Manifest {
 
     pub fn is_ood(&self, opinion: &Dirichlet) -> bool {
         self.basis().ood_score(opinion) > self.ood_threshold
+    }
+
+    /// Checks that the fields agree with each other, as they must for every function to work. It is
+    /// for a manifest that is about to be stored: one that was stored without it can still score.
+    pub(crate) fn check_agreement(&self) -> Result<()> {
+        let (labels, calibrated) = (self.labels.len(), self.calibration.classes());
+        let problem = if labels != calibrated {
+            format!("it has {labels} labels, and a calibration for {calibrated} classes")
+        } else if self.fading.is_some() != self.files.contains_key(&Part::Density) {
+            "it has only one of a density file and the fading that reads it".to_owned()
+        } else if self.fading.as_ref().is_some_and(|fading| !fading.is_valid()) {
+            "the deviations and the slope of its fading must be above 0".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::malformed("model manifest", problem))
     }
 
     fn check(&self) -> Result<()> {

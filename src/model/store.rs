@@ -3,14 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{FileRef, Manifest, Part};
-use crate::{Error, Result};
+use super::{FileRef, MAX_WEIGHT_BYTES, Manifest, Part};
+use crate::{Error, Result, memory};
 
 pub trait Store {
     fn read(&self, part: Part, file: &FileRef) -> Result<Vec<u8>>;
 }
 
 impl Manifest {
+    /// Fails unless there is memory for the model's files, their tensors, and one more form of
+    /// those. `action` is for the message.
+    pub(crate) fn require_memory(&self, action: &str) -> Result<()> {
+        let bytes = self.files.values().map(|file| file.bytes.min(MAX_WEIGHT_BYTES as u64));
+        memory::require(action, 3 * bytes.sum::<u64>() as usize)
+    }
+
     /// One of the model's files, checked against its hash.
     pub fn read(&self, part: Part, store: &dyn Store) -> Result<Vec<u8>> {
         let file = self.files.get(&part).ok_or_else(|| missing(part))?;

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use candle_core::{DType, Device, Tensor};
 
 use super::Affine;
-use crate::error::quoted;
-use crate::{Error, Result};
+use crate::error::{quoted, within_limit};
+use crate::{Error, Result, memory};
+
+/// A hundred times what the deepest encoder needs.
+const MAX_HEADER_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Tensors(pub BTreeMap<String, Tensor>);
@@ -14,12 +17,22 @@ pub struct Tensors(pub BTreeMap<String, Tensor>);
 impl Tensors {
     /// `file` is for messages.
     pub fn parse(file: &str, bytes: &[u8], device: &Device) -> Result<Self> {
+        let header = bytes.first_chunk().map_or(0, |length| u64::from_le_bytes(*length) as usize);
+        within_limit(
+            format!("the size of the header of {file} in bytes"),
+            header,
+            MAX_HEADER_BYTES,
+        )
+        .map_err(|cause| Error::malformed(file, cause))?;
+        memory::require("read the weights", bytes.len() + 64 * header)?;
         let tensors = candle_core::safetensors::load_buffer(bytes, device)
             .map_err(|cause| Error::malformed(file, cause))?;
         Ok(Self(tensors.into_iter().collect()))
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let bytes = self.0.values().map(|it| it.elem_count() * it.dtype().size_in_bytes());
+        memory::require("write the weights", 2 * bytes.sum::<usize>())?;
         // transformers wants to be told the tensors' conventions.
         let metadata = [("format".to_owned(), "pt".to_owned())].into();
         Ok(safetensors::serialize(&self.0, Some(metadata)).map_err(candle_core::Error::from)?)
@@ -32,6 +45,9 @@ impl Tensors {
     /// The tensor `name`, as f32, of whatever shape.
     pub fn any(&self, name: &str) -> Result<Tensor> {
         let tensor = self.0.get(name).ok_or_else(|| malformed(name, "is missing"))?;
+        if tensor.dtype() != DType::F32 {
+            memory::require("convert the weights", 4 * tensor.elem_count())?;
+        }
         Ok(tensor.to_dtype(DType::F32)?)
     }
 

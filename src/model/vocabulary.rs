@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 const UNKNOWN: &str = "[UNK]";
 /// Longer runs of letters are no words, and would only swell the vocabulary.
@@ -54,6 +54,7 @@ impl Vocabulary {
     ) -> Result<Self> {
         /// Words first seen after this many others are rare, and are not counted.
         const MOST_COUNTED: usize = 1 << 20;
+        memory::require("count the words", 256 * MOST_COUNTED)?;
         let mut counts: HashMap<String, usize> = HashMap::new();
         for text in texts {
             let text = lower_case(&text?);
@@ -78,6 +79,7 @@ impl Vocabulary {
     }
 
     pub fn parse(json: &[u8]) -> Result<Self> {
+        memory::require("read the vocabulary", memory::of_json(json))?;
         let File { model: WordLevel { vocab } } = serde_json::from_slice(json)
             .map_err(|cause| Error::malformed("tokenizer.json", cause))?;
         if vocab.is_empty() || vocab.values().any(|&id| id as usize >= vocab.len()) {

@@ -3,7 +3,7 @@
 use candle_core::Tensor;
 
 use super::{Config, Family, Tensors};
-use crate::Result;
+use crate::{Result, memory};
 
 /// A linear map (outputs by inputs), or the scale and shift of a layer norm.
 #[derive(Clone)]
@@ -92,6 +92,8 @@ impl Family {
 
 impl Encoder {
     pub fn from_tensors(config: Config, tensors: &Tensors) -> Result<Self> {
+        // Joining the maps of attention, merging adapters and packing each copy part of the weights.
+        memory::require("prepare the encoder", 4 * config.parameters())?;
         let rename =
             |(name, tensor): (&String, &Tensor)| (config.family.plain_name(name), tensor.clone());
         let tensors = Tensors(tensors.0.iter().map(rename).collect());

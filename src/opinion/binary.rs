@@ -10,7 +10,8 @@
 //! | 4 K | strengths, as f32 |
 //! | the rest | the winning label |
 
-use super::{Basis, Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
+use super::{Basis, Dirichlet, FORMAT, Fingerprint, MAX_LABEL_BYTES, Opinion, Origin};
+use crate::error::within_limit;
 use crate::{Error, Result};
 
 const ORIGIN_NUMBERS: usize = 12;
@@ -25,6 +26,12 @@ impl Origin {
 }
 
 impl Opinion {
+    /// The length of the binary form of an opinion with this origin and a label of `label_bytes`.
+    #[cfg(feature = "pg")]
+    pub(crate) fn stored_bytes(origin: &Origin, classes: usize, label_bytes: usize) -> usize {
+        5 + ORIGIN_NUMBERS + origin.model().len() + 4 * classes + label_bytes
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let flags = OOD * u8::from(self.ood) + SOFTMAX * u8::from(self.basis == Basis::Softmax);
         let mut bytes = vec![FORMAT, flags];
@@ -39,6 +46,7 @@ impl Opinion {
     /// Reads bytes from anywhere, checking everything.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let view = OpinionView::new(bytes)?;
+        within_limit("the length of a label in bytes", view.label.len(), MAX_LABEL_BYTES)?;
         let dirichlet = Dirichlet::new(view.alpha().collect())?;
         let basis = if view.flags & SOFTMAX == 0 { Basis::Evidence } else { Basis::Softmax };
         Ok(Self::new(dirichlet, utf8(view.label)?, view.is_ood(), view.origin()?)?

@@ -1,9 +1,18 @@
 //! The uncertainty measures of Hu and Khan 2021, section 2.
 
+use serde::{Deserialize, Deserializer};
+
 use crate::error::within_limit;
-use crate::{Error, Result};
+use crate::{Error, Result, bounded};
 
 pub const MAX_CLASSES: usize = 1000;
+
+/// Deserialises a list that has at most one item for each class.
+pub(crate) fn one_per_class<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    bounded::list(deserializer, "the number of classes", MAX_CLASSES)
+}
 
 /// Dirichlet strengths: at least two, each finite and at least 1.
 #[derive(Clone, Debug, PartialEq)]

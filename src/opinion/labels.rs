@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::ops::Deref;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::MAX_CLASSES;
+use super::dirichlet::one_per_class;
 use crate::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 pub const MAX_LABEL_BYTES: usize = 1000;
 
 /// At least two distinct names, in the order of the strengths.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<String>")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Labels(Vec<String>);
 
 impl Labels {
@@ -52,6 +52,12 @@ impl TryFrom<Vec<String>> for Labels {
             }
         }
         Ok(Self(names))
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        one_per_class::<D, String>(deserializer)?.try_into().map_err(de::Error::custom)
     }
 }
 

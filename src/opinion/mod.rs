@@ -9,6 +9,7 @@ mod text;
 
 pub use basis::Basis;
 pub use binary::OpinionView;
+pub(crate) use dirichlet::one_per_class;
 pub use dirichlet::{Dirichlet, MAX_CLASSES};
 pub use labels::{Labels, MAX_LABEL_BYTES};
 pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};

@@ -6,8 +6,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Basis, Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
-use crate::error::quoted;
+use crate::error::{quoted, within_limit};
 use crate::{Error, Result};
+
+/// Ten times what a thousand classes and the longest names take.
+const MAX_TEXT_FORM_BYTES: usize = 1 << 18;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +50,7 @@ impl FromStr for Opinion {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        within_limit("the length of an opinion's text in bytes", text.len(), MAX_TEXT_FORM_BYTES)?;
         parse(text).map_err(|cause| Error::malformed(format!("opinion {}", quoted(text)), cause))
     }
 }

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::catalog::{Model, NewVersion, Version};
-use super::engine::{self, Interrupts};
+use super::catalog::{NewVersion, Version};
 use super::error::Result;
-use super::rights;
+use super::runtime::{self, Interrupts};
 use super::server::call::{Call, export};
 use super::training::{self, Run};
+use super::{folders, rights};
 use crate::engine::{Runtime, Scorer};
 use crate::model::exchange::{Export, Import, ImportOptions};
 use crate::model::{Checkpoint, MAX_TOKENS};
@@ -22,13 +22,15 @@ export!(enn_export, enn_import);
 
 fn enn_export(model: Option<String>, folder: String, version: Option<i32>) -> Result<i32> {
     let folder = rights::writable_folder(&folder)?;
-    let version = Version::resolve(model.as_deref(), version)?;
-    Model::check_weights_readable(version.origin.model())?;
+    let version = Version::resolve_owned(model.as_deref(), version)?;
+    folders::remove_leftovers_at_exit();
     let _release = crate::os::ReleaseMemory;
     let manifest = (*version.manifest).clone();
     let files = manifest.files.keys().map(|&part| Ok((part, manifest.read(part, &*version)?)));
     let checkpoint = Checkpoint { files: files.collect::<crate::Result<_>>()?, manifest };
-    engine::runtime()?.run(&Interrupts, |_| Export::of(checkpoint))?.write(&folder, &Interrupts)?;
+    runtime::current()?
+        .run(&Interrupts, |_| Export::of(checkpoint))?
+        .write(&folder, &Interrupts)?;
     Ok(version.origin.version())
 }
 
@@ -66,7 +68,7 @@ fn enn_import(call: &Call, model: String, source: String, options: Option<Value>
     let files = rights::permitted_source(&source)?;
     let backbone = options.backbone.as_deref().or(files.is_single_file().then_some(PAPER_BACKBONE));
     let backbone = backbone.map(rights::permitted_source).transpose()?;
-    let runtime = engine::runtime()?;
+    let runtime = runtime::current()?;
 
     let _release = crate::os::ReleaseMemory;
     let source = format!("imported from {source}");

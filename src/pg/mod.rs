@@ -1,7 +1,8 @@
 //! The PostgreSQL layer: it converts, calls the core and returns. Its DDL is in `sql/`.
+//!
+//! Each module depends only on those in the groups above it.
 
 mod error;
-mod recent;
 mod server;
 
 mod folders;
@@ -9,19 +10,20 @@ mod rights;
 mod settings;
 
 mod catalog;
-mod engine;
+mod runtime;
+
+mod scorer;
 
 mod batching;
-
 mod opinion;
-mod scoring;
 mod tables;
+
+mod scoring;
 
 mod backfill;
 mod training;
 
 mod exchange;
-
 mod prevalence;
 
 pgrx::pg_module_magic!();
@@ -29,8 +31,13 @@ pgrx::pg_module_magic!();
 #[pgrx::pg_guard]
 extern "C-unwind" fn _PG_init() {
     // Left alone, candle starts a pool of its own on every core.
-    server::session::set_environment("CANDLE_NUM_THREADS", "1");
+    #[allow(unsafe_code)]
+    // SAFETY: the server has one thread, and this library has not started any yet.
+    unsafe {
+        std::env::set_var("CANDLE_NUM_THREADS", "1");
+    }
     server::snapshot::watch_transactions();
+    server::snapshot::after_each_transaction(scorer::trim);
     settings::define();
     batching::install();
 }

@@ -1,11 +1,18 @@
 //! The type `opinion`, and the functions over it that need no catalog.
 
 use super::error::{Code, Error, Result};
-use super::server::array::Array;
+use super::server::array::{Array, NewArray};
 use super::server::call::export;
-use super::server::text::{Literal, require_storable};
-use super::server::value::Received;
-use crate::opinion::{Dirichlet, Opinion, Origin};
+use super::server::text::{Json, Literal, require_storable};
+use super::server::value::{Received, varlena_type};
+use crate::error::within_limit;
+use crate::opinion::{Dirichlet, MAX_CLASSES, Opinion, Origin};
+
+varlena_type!(Opinion = "opinion", read_stored, Opinion::to_bytes);
+
+fn read_stored(bytes: &[u8]) -> Result<Opinion> {
+    Opinion::from_bytes(bytes).map_err(Error::coded(Code::ERRCODE_DATA_CORRUPTED))
+}
 
 export!(enn_opinion_in, enn_opinion_out, enn_opinion_receive, enn_opinion_json);
 export!(enn_opinion_from_alpha, enn_vacuity, enn_dissonance, enn_entropy, enn_label, enn_is_ood);
@@ -17,12 +24,12 @@ fn enn_opinion_in(text: Literal) -> Result<Opinion> {
     Ok(storable(opinion))
 }
 
-fn enn_opinion_out(opinion: Opinion) -> Result<Literal> {
-    Ok(Literal(opinion.to_string()))
+fn enn_opinion_out(opinion: Opinion) -> Result<Literal<'static>> {
+    Ok(Literal(opinion.to_string().into()))
 }
 
 fn enn_opinion_receive(bytes: Received) -> Result<Opinion> {
-    let opinion = Opinion::from_bytes(&bytes.0)
+    let opinion = Opinion::from_bytes(bytes.0)
         .map_err(Error::coded(Code::ERRCODE_INVALID_BINARY_REPRESENTATION))?;
     Ok(storable(opinion))
 }
@@ -34,15 +41,16 @@ fn storable(opinion: Opinion) -> Opinion {
     opinion
 }
 
-fn enn_opinion_json(opinion: Opinion) -> Result<String> {
-    Ok(opinion.to_string())
+fn enn_opinion_json(opinion: Opinion) -> Result<Json> {
+    Ok(Json(opinion.to_string()))
 }
 
 fn enn_opinion_from_alpha(alpha: Array<f64>) -> Result<Opinion> {
     if alpha.dimensions() > 1 {
         Err(crate::Error::invalid("the number of dimensions of alpha", 1, alpha.dimensions()))?;
     }
-    let alpha: Option<Vec<f64>> = alpha.items().iter().copied().collect();
+    within_limit("the number of classes", alpha.cardinality(), MAX_CLASSES)?;
+    let alpha: Option<Vec<f64>> = alpha.elements().collect::<Result<_>>()?;
     let null = || Error::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, "alpha must not contain NULL");
     Ok(Opinion::from_alpha(&alpha.ok_or_else(null)?)?)
 }
@@ -71,11 +79,11 @@ fn enn_is_ood(opinion: Opinion) -> Result<bool> {
     Ok(opinion.is_ood())
 }
 
-fn enn_alpha(opinion: Opinion) -> Result<Option<Array<f64>>> {
+fn enn_alpha(opinion: Opinion) -> Result<Option<NewArray<f64>>> {
     Ok(opinion.evidence().map(|evidence| evidence.alpha().iter().copied().map(f64::from).collect()))
 }
 
-fn enn_probabilities(opinion: Opinion) -> Result<Array<f64>> {
+fn enn_probabilities(opinion: Opinion) -> Result<NewArray<f64>> {
     Ok(opinion.dirichlet().probabilities().into_iter().collect())
 }
 

@@ -19,15 +19,6 @@ pub fn require_trainer() -> Result<()> {
     require_role("enn_trainer", "create a version of a model")
 }
 
-pub fn require_owner(model: &str, owner: &str) -> Result<()> {
-    if session::acts_as(owner) {
-        return Ok(());
-    }
-    let message = format!("must be owner of model {}", quoted(model));
-    Err(Error::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
-        .with_hint(format!("Its owner is {}.", quoted(owner))))
-}
-
 /// Where the caller wants files from: an absolute path, or else a name on the hub.
 pub fn permitted_source(source: &str) -> Result<Source> {
     if source.starts_with('/') {

@@ -1,36 +1,30 @@
 //! The SQL functions that run a model.
 
-use super::batching;
 use super::catalog::{self, Version};
-use super::engine::{self, Interrupts};
 use super::error::{Code, Error, Result};
 use super::opinion::{enn_dissonance, enn_vacuity};
-use super::server::array::Array;
+use super::runtime::{self, Interrupts};
+use super::scorer::{self, TextPrefix};
+use super::server::array::{Array, NewArray};
 use super::server::call::{Call, export};
 use super::server::rows::Table;
-use super::server::text::Prefix;
 use super::server::trigger::{NewRow, RowTrigger};
-use crate::error::{listed, quoted};
-use crate::model::MAX_TEXT_BYTES;
+use crate::error::{listed, quoted, within_limit};
+use crate::memory;
 use crate::opinion::{Labels, Opinion};
 
-/// As much of a `text` as any model reads.
-pub type Body = Prefix<MAX_TEXT_BYTES>;
+/// The largest result of `enn_opinions`. It holds over five million opinions of the built-in model.
+const MAX_ARRAY_BYTES: usize = 256 << 20;
 
 export!(enn_opinion, enn_opinions, enn_text_vacuity, enn_text_dissonance, enn_probability);
 export!(enn_explain, enn_score, enn_info, enn_unload);
 
-fn score(body: Body, model: Option<&str>, version: Option<i32>) -> Result<Opinion> {
-    let version = Version::resolve(model, version)?;
-    if let Some(opinion) = batching::opinion(&version, &body.0)? {
-        return Ok(opinion);
-    }
-    let mut opinions = engine::opinions(&version, &[body])?;
-    opinions.pop().ok_or_else(|| Error::internal("a text got no opinion"))
+fn score(body: TextPrefix, model: Option<&str>, version: Option<i32>) -> Result<Opinion> {
+    scorer::opinion(&*Version::resolve(model, version)?, &body.0)
 }
 
 fn enn_opinion(
-    body: Option<Body>,
+    body: Option<TextPrefix>,
     model: Option<String>,
     version: Option<i32>,
 ) -> Result<Option<Opinion>> {
@@ -38,22 +32,42 @@ fn enn_opinion(
 }
 
 fn enn_opinions(
-    bodies: Option<Array<Body>>,
+    bodies: Option<Array<TextPrefix>>,
     model: Option<String>,
     version: Option<i32>,
-) -> Result<Option<Array<Opinion>>> {
+) -> Result<Option<NewArray<Opinion>>> {
     let Some(bodies) = bodies else { return Ok(None) };
     let version = Version::resolve(model.as_deref(), version)?;
-    let opinions =
-        engine::opinions(&version, &bodies.items().iter().flatten().collect::<Vec<_>>())?;
-    Ok(Some(bodies.refill(opinions)))
+    let result_bytes = bodies.cardinality() * element_bytes(&version);
+    let what = format!("the size in bytes of an array of {} opinions", bodies.cardinality());
+    within_limit(what, result_bytes, MAX_ARRAY_BYTES)?;
+    memory::require("hold the opinions", result_bytes)?;
+
+    let (mut elements, mut result) = (bodies.elements(), bodies.same_shape());
+    let batch_rows = runtime::current()?.texts_at_once();
+    loop {
+        let batch: Vec<_> = elements.by_ref().take(batch_rows).collect::<Result<_>>()?;
+        if batch.is_empty() {
+            return Ok(Some(result));
+        }
+        let texts: Vec<&TextPrefix> = batch.iter().flatten().collect();
+        let mut opinions = scorer::opinions(&version, &texts)?.into_iter();
+        batch.iter().for_each(|body| result.push(body.as_ref().and_then(|_| opinions.next())));
+    }
 }
 
-fn enn_text_vacuity(body: Body) -> Result<Option<f64>> {
+/// The most that one of the version's opinions takes in an array, with its header and padding.
+fn element_bytes(version: &Version) -> usize {
+    let labels = &version.manifest.labels;
+    let longest_label = labels.iter().map(String::len).max().unwrap_or(0);
+    (4 + Opinion::stored_bytes(&version.origin, labels.len(), longest_label)).next_multiple_of(4)
+}
+
+fn enn_text_vacuity(body: TextPrefix) -> Result<Option<f64>> {
     enn_vacuity(score(body, None, None)?)
 }
 
-fn enn_text_dissonance(body: Body) -> Result<Option<f64>> {
+fn enn_text_dissonance(body: TextPrefix) -> Result<Option<f64>> {
     enn_dissonance(score(body, None, None)?)
 }
 
@@ -97,12 +111,12 @@ fn class_of(
 }
 
 fn enn_explain(
-    body: Option<Body>,
+    body: Option<TextPrefix>,
     model: Option<String>,
 ) -> Result<Table<(i32, String, String, f64)>> {
     let Some(body) = body else { return Ok(Table(Vec::new())) };
-    let scorer = engine::scorer(&*Version::resolve(model.as_deref(), None)?)?;
-    let words = scorer.explain(&body.0, &*engine::runtime()?, &Interrupts)?.into_iter();
+    let scorer = scorer::of(&*Version::resolve(model.as_deref(), None)?)?;
+    let words = scorer.explain(&body.0, &*runtime::current()?, &Interrupts)?.into_iter();
     Ok(Table(words.map(|it| (it.position as i32, it.word, it.label, it.evidence)).collect()))
 }
 
@@ -111,28 +125,28 @@ fn enn_score(call: &Call) -> Result<NewRow> {
     let misuse = |problem| Error::new(Code::ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, problem);
     let trigger = RowTrigger::of(call)
         .ok_or_else(|| misuse("enn_score must be fired BEFORE INSERT OR UPDATE, FOR EACH ROW"))?;
-    let arguments = trigger.arguments();
+    let arguments = trigger.arguments()?;
     let [text, opinion, model @ ..] = &arguments[..] else { return Err(misuse(USAGE)) };
     if model.len() > 1 {
         return Err(misuse(USAGE));
     }
-    let (text, opinion) = (trigger.text_column(text)?, trigger.opinion_column(opinion)?);
-    let body: Option<Body> = trigger.text(&text)?;
-    if body.is_some() && trigger.has_opinion(&opinion) && body == trigger.old_text(&text)? {
+    let (text, opinion) = (trigger.text_column(text)?, trigger.column_of::<Opinion>(opinion)?);
+    let body: Option<TextPrefix> = trigger.text(&text)?;
+    if body.is_some() && trigger.has_value(&opinion) && body == trigger.old_text(&text)? {
         return Ok(trigger.unchanged());
     }
-    Ok(trigger.with_opinion(&opinion, enn_opinion(body, model.first().cloned(), None)?))
+    Ok(trigger.with_value(&opinion, enn_opinion(body, model.first().cloned(), None)?))
 }
 
 const USAGE: &str = "enn_score takes the arguments (text_column, opinion_column [, model])";
 
 fn enn_info() -> Result<Table<(&'static str, String)>> {
     let mut rows = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
-    rows.extend(engine::runtime()?.describe());
+    rows.extend(runtime::current()?.describe());
     Ok(Table(rows))
 }
 
 fn enn_unload() -> Result<()> {
-    engine::unload();
+    scorer::unload();
     Ok(())
 }

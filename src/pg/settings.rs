@@ -9,6 +9,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use super::error::Result;
 use super::server::{session, setting, text};
 use crate::engine::{DeviceChoice, Precision};
+use crate::opinion::MAX_NAME_BYTES;
 
 #[derive(Clone, Copy, PostgresGucEnum)]
 enum PrecisionName {
@@ -36,15 +37,27 @@ struct DeviceName;
 impl setting::Check for DeviceName {
     const EXPECTED: &CStr = c"Available values: auto, cpu, cuda, cuda:N.";
 
-    fn accepts(value: &str) -> bool {
-        value.parse::<DeviceChoice>().is_ok()
+    fn accepts(value: &[u8]) -> bool {
+        value.len() <= MAX_NAME_BYTES
+            && str::from_utf8(value).is_ok_and(|name| name.parse::<DeviceChoice>().is_ok())
+    }
+}
+
+struct ModelName;
+
+impl setting::Check for ModelName {
+    const EXPECTED: &CStr = c"The limit of a model's name is 255 bytes.";
+
+    /// A character may be twice as long in the database's encoding as in UTF-8.
+    fn accepts(value: &[u8]) -> bool {
+        value.len() <= 2 * MAX_NAME_BYTES
     }
 }
 
 pub fn define() {
     let (anyone, plain) = (|| GucContext::Userset, GucFlags::default());
     let about = c"The model that is used where none is named.";
-    GucRegistry::define_string_guc(c"enn.model", about, c"", &MODEL, anyone(), plain);
+    setting::define_checked::<ModelName>(c"enn.model", about, &MODEL);
     let about = c"The precision of scoring. For int8 a GPU uses 16 bits.";
     GucRegistry::define_enum_guc(c"enn.precision", about, c"", &PRECISION, anyone(), plain);
     let about = c"The threads that one connection computes on.";

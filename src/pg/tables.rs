@@ -5,7 +5,7 @@
 use pgrx::pg_sys::Oid;
 
 use super::error::{Code, Error, Result};
-use super::scoring::Body;
+use super::scorer::TextPrefix;
 use super::server::{report, session, spi};
 use crate::error::{listed, quoted};
 use crate::model::MAX_TEXT_BYTES;
@@ -157,7 +157,7 @@ impl Labeled {
             let text = if self.is_scored {
                 row.optional(0)?
             } else {
-                row.optional::<Body>(0)?.map(|body| body.0)
+                row.optional::<TextPrefix>(0)?.map(|body| body.0)
             };
             let (fields, group) = (text.zip(row.optional(1)?), row.optional(2)?);
             Ok(fields.map(|(text, label)| LabeledRow { text, label, group }))
@@ -188,7 +188,7 @@ impl Outliers {
 
     pub fn read(&self, mut consume: impl FnMut(Vec<String>) -> Result<()>) -> Result<()> {
         let mut is_empty = true;
-        let read = |row: &spi::Row| Ok(row.optional::<Body>(0)?.map(|body| body.0));
+        let read = |row: &spi::Row| Ok(row.optional::<TextPrefix>(0)?.map(|body| body.0));
         read_complete_rows(&self.name, &self.query, "text", read, |texts| {
             is_empty &= texts.is_empty();
             consume(texts)
@@ -224,7 +224,7 @@ impl Grouped {
     ) -> Result<()> {
         let read = |row: &spi::Row| {
             let group = row.optional(0)?;
-            Ok(row.optional::<Body>(1)?.map(|body| (group, body.0)))
+            Ok(row.optional::<TextPrefix>(1)?.map(|body| (group, body.0)))
         };
         read_complete_rows(&self.name, &self.query, "text", read, consume)
     }

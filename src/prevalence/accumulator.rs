@@ -9,18 +9,26 @@
 //! | 4 | the number of classes, K |
 //! | 4 × 4 | where each of the next four sections ends |
 //! | | the request |
-//! | | the origin of each of the sketch's parts, after its length in 2 bytes |
+//! | | the index of origins: see below |
 //! | | the sketch |
 //! | | records: a part's index in 2 bytes and K f32; or `SKETCH`, 4 bytes of length, a sketch |
 //! | | room |
+//!
+//! The index lets a row find its part by binary search. It has the number of parts in 4 bytes, an
+//! entry for each in the order of their keys, and then the keys. An entry has the key's offset among
+//! the keys in 4 bytes, its length in 2, and the part's index in 2. Format 1 had a plain list of
+//! keys there. It is still read, and rows are appended only once it was packed again.
 
 use super::Sketch;
+use super::part::Part;
 use super::sketch::MAX_PARTS;
+use super::stored::MEMORY_PER_BYTE;
 use crate::error::within_limit;
 use crate::opinion::Origin;
-use crate::{Error, Result};
+use crate::watch::{Unwatched, Watch};
+use crate::{Error, Result, memory};
 
-const FORMAT: usize = 1;
+const FORMAT: usize = 2;
 const HEADER_WORDS: usize = 6;
 const HEADER: usize = 4 * HEADER_WORDS;
 
@@ -33,7 +41,6 @@ const _: () = assert!(MAX_PARTS < SKETCH as usize);
 /// A buffer is this much less than a power of two, which leaves an allocator room for a length.
 const FRAMING: usize = 4;
 const MIN_BYTES: usize = 2048;
-const MAX_BYTES: usize = 1 << 28;
 
 /// The unpacked state.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,39 +60,64 @@ pub struct Row<'a, Alpha> {
 }
 
 impl Accumulator {
+    /// The longest request, which is far longer than any label.
+    pub(crate) const MAX_REQUEST_BYTES: usize = 1 << 20;
+
     /// Packs the state, with room for at least one row and in proportion to its size.
     pub fn pack(&self) -> Result<Vec<u8>> {
         let classes = self.sketch.labels().len();
+        within_limit(
+            "the size of a request in bytes",
+            self.request.len(),
+            Self::MAX_REQUEST_BYTES,
+        )?;
         let mut bytes = vec![0; HEADER];
         bytes.extend(&self.request);
         let request_end = bytes.len();
-        for part in self.sketch.parts() {
-            let key = part.origin.as_ref().map(Origin::key).unwrap_or_default();
-            bytes.extend((key.len() as u16).to_le_bytes());
-            bytes.extend(key);
-        }
+        self.write_index(&mut bytes);
         let keys_end = bytes.len();
         bytes.extend(self.sketch.to_bytes()?);
         let end = bytes.len();
-        within_limit("the size of a sketch in bytes", end, MAX_BYTES)?;
         let header = [FORMAT, classes, request_end, keys_end, end, end];
         for (word, value) in bytes.as_chunks_mut().0.iter_mut().zip(header) {
             *word = (value as u32).to_le_bytes();
         }
         let wanted = (end + end / 4 + 4 * classes + 2 + FRAMING).max(MIN_BYTES);
+        memory::require("keep the aggregate's state", wanted.next_power_of_two())?;
         bytes.resize(wanted.next_power_of_two() - FRAMING, 0);
         Ok(bytes)
     }
 
+    fn write_index(&self, bytes: &mut Vec<u8>) {
+        let key = |part: &Part| part.origin.as_ref().map(Origin::key).unwrap_or_default();
+        let mut keys: Vec<(Vec<u8>, u16)> = self.sketch.parts().iter().map(key).zip(0..).collect();
+        keys.sort_unstable();
+        bytes.extend((keys.len() as u32).to_le_bytes());
+        let mut offset = 0;
+        for (key, part) in &keys {
+            bytes.extend((offset as u32).to_le_bytes());
+            bytes.extend((key.len() as u16).to_le_bytes());
+            bytes.extend(part.to_le_bytes());
+            offset += key.len();
+        }
+        bytes.extend(keys.into_iter().flat_map(|(key, _)| key));
+    }
+
     /// Reads bytes from anywhere, checking everything, and counts the waiting records.
     pub fn unpack(bytes: &[u8]) -> Result<Self> {
+        Self::unpack_watched(bytes, &Unwatched)
+    }
+
+    pub(crate) fn unpack_watched(bytes: &[u8], watch: &dyn Watch) -> Result<Self> {
         let packed = Packed::new(bytes).ok_or_else(|| malformed("its header is wrong"))?;
-        let mut sketch = Sketch::from_bytes(packed.sketch)?;
+        let mut sketch = Sketch::from_bytes_watched(packed.sketch, watch)?;
         // Merged last, because a merge can move the parts to which the rows point.
         let mut sketches = Vec::new();
         let mut alpha = Vec::new();
         let mut records = packed.records;
+        memory::require("count the aggregate's rows", MEMORY_PER_BYTE * records.len())?;
         while !records.is_empty() {
+            watch.check()?;
             let (tag, body) =
                 next_record(&mut records, packed.classes).ok_or_else(|| malformed("it is cut"))?;
             if tag == SKETCH {
@@ -96,7 +128,9 @@ impl Accumulator {
             alpha.extend(body.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)));
             sketch.add_to((tag & !OOD).into(), &alpha, tag & OOD != 0)?;
         }
-        sketches.into_iter().try_for_each(|more| sketch.merge(&Sketch::from_bytes(more)?))?;
+        for more in sketches {
+            sketch.merge(&Sketch::from_bytes_watched(more, watch)?)?;
+        }
         Ok(Self { request: packed.request.to_vec(), sketch })
     }
 
@@ -109,7 +143,7 @@ impl Accumulator {
         row: Row<impl ExactSizeIterator<Item = f32>>,
     ) -> bool {
         let part = Packed::new(bytes)
-            .filter(|packed| packed.request == request && packed.classes == row.alpha.len())
+            .filter(|packed| packed.accepts(request) && packed.classes == row.alpha.len())
             .and_then(|packed| packed.part_of(row.origin_key));
         let tag = part.map(|part| if row.ood { part | OOD } else { part });
         let Some(body) = tag.and_then(|tag| reserve(bytes, tag, 4 * row.alpha.len())) else {
@@ -119,6 +153,30 @@ impl Accumulator {
             *word = strength.to_le_bytes();
         }
         true
+    }
+
+    /// Appends a row as a sketch of its own, which is how a new origin joins a state without
+    /// packing all the others again. `empty` has no rows, and is of the row's origin. False, with
+    /// nothing changed, when there is no room or the request is new.
+    #[cfg(feature = "pg")]
+    pub(crate) fn append_first_row(
+        bytes: &mut [u8],
+        request: &[u8],
+        row: Row<impl ExactSizeIterator<Item = f32>>,
+        empty: &Sketch,
+    ) -> Result<bool> {
+        let is_new = |packed: Packed| {
+            packed.accepts(request)
+                && packed.classes == row.alpha.len()
+                && packed.classes == empty.labels().len()
+                && packed.part_of(row.origin_key).is_none()
+        };
+        if !Packed::new(bytes).is_some_and(is_new) {
+            return Ok(false);
+        }
+        let mut sketch = empty.clone();
+        sketch.add_to(0, &Vec::from_iter(row.alpha), row.ood)?;
+        Ok(Self::append_sketch(bytes, &sketch.to_bytes()?))
     }
 
     /// Appends the bytes of a sketch to a packed state. False when there is no room.
@@ -131,6 +189,7 @@ impl Accumulator {
 }
 
 struct Packed<'a> {
+    format: usize,
     classes: usize,
     request: &'a [u8],
     keys: &'a [u8],
@@ -141,8 +200,9 @@ struct Packed<'a> {
 impl<'a> Packed<'a> {
     #[inline]
     fn new(bytes: &'a [u8]) -> Option<Self> {
-        let [classes, request_end, keys_end, sketch_end, end] = header(bytes)?;
+        let [format, classes, request_end, keys_end, sketch_end, end] = header(bytes)?;
         Some(Self {
+            format,
             classes,
             request: bytes.get(HEADER..request_end)?,
             keys: bytes.get(request_end..keys_end)?,
@@ -152,22 +212,30 @@ impl<'a> Packed<'a> {
     }
 
     #[inline]
+    fn accepts(&self, request: &[u8]) -> bool {
+        self.format == FORMAT && self.request == request
+    }
+
+    #[inline]
     fn part_of(&self, origin_key: &[u8]) -> Option<u16> {
-        let mut rest = self.keys;
-        let mut keys = std::iter::from_fn(|| {
-            let length = u16::from_le_bytes(take_array(&mut rest)?);
-            rest.split_off(..usize::from(length))
-        });
-        keys.position(|key| key == origin_key).map(|part| part as u16)
+        let (count, rest) = self.keys.split_first_chunk()?;
+        let (entries, keys) = rest.split_at_checked(8 * u32::from_le_bytes(*count) as usize)?;
+        let entries: &[[u8; 8]] = entries.as_chunks().0;
+        let key = |&[o0, o1, o2, o3, l0, l1, ..]: &[u8; 8]| {
+            let offset = u32::from_le_bytes([o0, o1, o2, o3]) as usize;
+            keys.get(offset..offset + usize::from(u16::from_le_bytes([l0, l1])))
+        };
+        let found = entries.binary_search_by(|entry| key(entry).cmp(&Some(origin_key))).ok()?;
+        let [.., p0, p1] = entries[found];
+        Some(u16::from_le_bytes([p0, p1]))
     }
 }
 
-/// The header's words after the format.
 #[inline]
-fn header(bytes: &[u8]) -> Option<[usize; HEADER_WORDS - 1]> {
+fn header(bytes: &[u8]) -> Option<[usize; HEADER_WORDS]> {
     let words: &[[u8; 4]; HEADER_WORDS] = bytes.as_chunks().0.first_chunk()?;
-    let [format, rest @ ..] = words.map(|word| u32::from_le_bytes(word) as usize);
-    (format == FORMAT).then_some(rest)
+    let words = words.map(|word| u32::from_le_bytes(word) as usize);
+    (1..=FORMAT).contains(&words[0]).then_some(words)
 }
 
 /// Starts a record, and returns its body to be filled.

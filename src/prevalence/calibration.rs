@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::regimes::Natural;
 use super::{normalise, softmax};
-use crate::opinion::MAX_CLASSES;
+use crate::opinion::{MAX_CLASSES, one_per_class};
 use crate::{Error, Result};
 
 /// A class that training never saw still needs a prior to divide by.
@@ -25,6 +25,7 @@ pub(super) const UNCHECKED_DRIFT: f64 = 0.4;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct Calibration {
+    #[serde(deserialize_with = "one_per_class")]
     pub(super) classes: Vec<Class>,
     /// Multiplies every log likelihood ratio: below 1 for an overconfident model.
     pub(super) slope: f64,
@@ -129,12 +130,14 @@ impl Calibration {
     pub(super) fn false_alarms(&self) -> impl Iterator<Item = f64> {
         /// A class needs about this many rows before its own rate counts for more than the pooled.
         const POOLED_ROWS: f64 = 30.0;
+        /// Counts are divided by one less the rate, which billions of flagged rows round to zero.
+        const MAX_RATE: f64 = 1.0 - 1e-12;
         let flagged: f64 = self.classes.iter().map(|class| f64::from(class.flagged)).sum();
         let pooled = flagged / (flagged + self.kept() + POOLED_ROWS);
         self.classes.iter().map(move |class| {
             let (kept, flagged) = (f64::from(class.kept), f64::from(class.flagged));
             let own = (flagged + POOLED_ROWS * pooled) / (kept + flagged + POOLED_ROWS);
-            if self.new_domains { pooled } else { own }
+            (if self.new_domains { pooled } else { own }).min(MAX_RATE)
         })
     }
 

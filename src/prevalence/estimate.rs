@@ -142,7 +142,7 @@ impl Sketch {
     ) -> Result<f64> {
         let label = Some(self.labels()[self.class_of(label)?].as_str());
         let own = self.posterior(label, Method::Auto, watch)?;
-        Ok(own.probability_greater(&other.posterior(label, Method::Auto, watch)?))
+        own.probability_greater_watched(&other.posterior(label, Method::Auto, watch)?, watch)
     }
 
     fn summary(&self, class: usize, posterior: &Posterior, level: Level) -> Estimate {
@@ -193,6 +193,7 @@ impl Sketch {
                 group.extend(histogram.cells(), &part.calibration);
             }
         }
+        group.pool_ratios();
         regimes::posterior(&group, self.parts(), watch).map(both)
     }
 

@@ -4,10 +4,10 @@
 //! integer code, whose high bits choose a bin and whose low bits are summed. So each bin knows its
 //! exact mean, rounding causes no first-order bias, and merging is integer addition.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::calibration::MIN_PROBABILITY;
-use crate::{Error, Result};
+use crate::{Error, Result, bounded};
 
 const BIN_CODES: u32 = 1 << 12;
 
@@ -24,7 +24,11 @@ const CENTRE: u32 =
 
 /// Bins in increasing order, none empty; at most 641.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Histogram(Vec<Bin>);
+pub(super) struct Histogram(#[serde(deserialize_with = "bins")] Vec<Bin>);
+
+fn bins<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Bin>, D::Error> {
+    bounded::list(deserializer, "the number of bins", (2 * CENTRE / BIN_CODES + 1) as usize)
+}
 
 /// Its position, its rows, and the sum of their codes past its first.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +59,10 @@ impl Histogram {
             Ok(at) => self.0[at] = Bin(bin.0, self.0[at].1 + bin.1, self.0[at].2 + bin.2),
             Err(at) => self.0.insert(at, bin),
         }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.0.capacity() * size_of::<Bin>()
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell> {

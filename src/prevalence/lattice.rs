@@ -6,10 +6,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::winner;
-use crate::{Error, Result};
+use crate::opinion::{MAX_CLASSES, one_per_class};
+use crate::{Error, Result, bounded};
 
 /// A root of a likelihood is rounded to this many bits, less the lattice's coarseness.
 const FINEST_BITS: u8 = 6;
@@ -34,11 +35,11 @@ pub(super) struct Lattice {
 
 /// The likeliest class, and the rounded root of every likelihood that does not round to 0.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Point(u16, Vec<(u16, u8)>);
+struct Point(u16, #[serde(deserialize_with = "one_per_class")] Vec<(u16, u8)>);
 
 /// A cell's rows, and in order of class the sums of their likelihoods and of the squares of those.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Sums(u64, Vec<(u16, u64, u64)>);
+struct Sums(u64, #[serde(deserialize_with = "one_per_class")] Vec<(u16, u64, u64)>);
 
 /// Rows that are nearly alike.
 #[derive(Clone, Debug)]
@@ -126,6 +127,11 @@ impl Lattice {
         }
     }
 
+    /// An estimate, from the sizes of a cell's node and allocations, and of a sum with spare room.
+    pub fn heap_bytes(&self) -> usize {
+        160 * self.cells.len() + 40 * self.entries
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = Cell> {
         self.cells.iter().map(|(&Point(top, _), Sums(rows, sums))| {
             let mut cell = Cell { rows: *rows as f64, top: (top.into(), 0.0), others: Vec::new() };
@@ -186,7 +192,13 @@ impl Point {
 #[serde(deny_unknown_fields)]
 struct Stored {
     coarseness: u8,
+    #[serde(deserialize_with = "stored_cells")]
     cells: Vec<(Point, Sums)>,
+}
+
+fn stored_cells<'de, D: Deserializer<'de>>(cells: D) -> Result<Vec<(Point, Sums)>, D::Error> {
+    let entries = |(point, sums): &(Point, Sums)| sums.1.len().max(point.1.len()).max(1);
+    bounded::weighted_list(cells, "the number of sums in a version", budget(MAX_CLASSES), entries)
 }
 
 impl From<Lattice> for Stored {

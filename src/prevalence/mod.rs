@@ -18,6 +18,7 @@ mod part;
 mod posterior;
 mod regimes;
 mod sketch;
+mod stored;
 mod table;
 
 pub use accumulator::{Accumulator, Row};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::histogram::Histogram;
 use super::lattice::Lattice;
 use super::{Calibration, normalise, winner};
-use crate::opinion::Origin;
+use crate::opinion::{Origin, one_per_class};
 use crate::{Error, Result};
 
 /// Probabilities are summed in units of 1/`UNIT`, so that the order of the rows cannot matter.
@@ -21,6 +21,7 @@ pub(super) struct Part {
     pub positive: Option<usize>,
     pub calibration: Calibration,
     pub ood: u64,
+    #[serde(deserialize_with = "one_per_class")]
     pub tallies: Vec<Tally>,
     pub shape: Shape,
 }
@@ -65,6 +66,14 @@ impl Part {
     /// The rows in distribution.
     pub fn rows(&self) -> u64 {
         self.tallies.iter().map(|tally| tally.0).sum()
+    }
+
+    /// About how much memory its rows take.
+    pub fn heap_bytes(&self) -> usize {
+        match &self.shape {
+            Shape::Histogram(histogram) => histogram.heap_bytes(),
+            Shape::Lattice(lattice) => lattice.heap_bytes(),
+        }
     }
 
     /// Adds a row by its strengths, one for each class, finite and positive.

@@ -3,6 +3,8 @@
 use super::Level;
 use super::mixture::Mixture;
 use super::table::Table;
+use crate::Result;
+use crate::watch::{Unwatched, Watch};
 
 /// The steps from 0 to 1 at which `density` is given.
 const DENSITY_STEPS: usize = 1000;
@@ -61,13 +63,24 @@ impl Posterior {
     /// The probability that this share exceeds `other`, the two being independent. A tie counts
     /// half.
     pub fn probability_greater(&self, other: &Self) -> f64 {
+        self.probability_greater_watched(other, &Unwatched).expect("nothing can stop it")
+    }
+
+    pub(super) fn probability_greater_watched(
+        &self,
+        other: &Self,
+        watch: &dyn Watch,
+    ) -> Result<f64> {
         const POINTS: usize = 1000;
         let at_least = |a: &Self, b: &Self| {
-            let shares = (0..POINTS).map(|i| a.quantile((i as f64 + 0.5) / POINTS as f64));
-            shares.map(|share| if share >= 1.0 { 1.0 } else { b.cdf(share) }).sum::<f64>()
+            let below = |i| {
+                let share = a.quantile((i as f64 + 0.5) / POINTS as f64);
+                watch.check().map(|()| if share >= 1.0 { 1.0 } else { b.cdf(share) })
+            };
+            (0..POINTS).map(below).sum::<Result<f64>>()
         };
-        let lead = (at_least(self, other) - at_least(other, self)) / POINTS as f64;
-        ((1.0 + lead) / 2.0).clamp(0.0, 1.0)
+        let lead = (at_least(self, other)? - at_least(other, self)?) / POINTS as f64;
+        Ok(((1.0 + lead) / 2.0).clamp(0.0, 1.0))
     }
 
     /// Shares from 0 to 1, each with the mean density around it, so that even a posterior narrower

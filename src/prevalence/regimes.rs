@@ -10,6 +10,8 @@
 //!
 //! Neither is assumed. The posterior mixes the two, by how well each explains the group's rows.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use statrs::function::beta::ln_beta;
 
@@ -113,6 +115,24 @@ impl Group {
             self.ratios.push((cell.rows, log_ratio.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO).exp()));
             self.rows += cell.rows;
         }
+    }
+
+    /// Pools nearly equal ratios once there are very many. Each version of a model brings its own
+    /// ratios and then visits them all, so time would otherwise be quadratic in the versions.
+    /// Pooling keeps the mean log ratio, and moves a share by less than 0.00001.
+    pub fn pool_ratios(&mut self) {
+        /// Six versions never have more than this many.
+        const MAX_UNPOOLED: usize = 4096;
+        const BINS_PER_LOG_UNIT: f64 = 32.0;
+        if self.ratios.len() <= MAX_UNPOOLED {
+            return;
+        }
+        let mut bins: BTreeMap<i32, (f64, f64)> = BTreeMap::new();
+        for &(rows, ratio) in &self.ratios {
+            let bin = bins.entry((ratio.ln() * BINS_PER_LOG_UNIT).floor() as i32).or_default();
+            *bin = (bin.0 + rows, bin.1 + rows * ratio.ln());
+        }
+        self.ratios = bins.into_values().map(|(rows, logs)| (rows, (logs / rows).exp())).collect();
     }
 
     /// When each row's log-odds are its log ratio plus `offset`.

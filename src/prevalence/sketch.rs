@@ -1,9 +1,6 @@
 //! A bounded, mergeable and self-contained summary of a group's opinions.
 
 use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
 
 use super::Calibration;
 use super::part::{MAX_ROWS, Part};
@@ -11,23 +8,17 @@ use crate::error::{listed, quoted, within_limit};
 use crate::opinion::{Labels, Opinion, Origin};
 use crate::{Error, Result};
 
-/// Written first in both stored forms.
-const FORMAT: u8 = 1;
-
 /// The most versions in one sketch: ten years of nightly training.
 pub(super) const MAX_PARTS: usize = 4000;
 
 /// Equal sets of rows give equal sketches and equal bytes, however they were split and ordered.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sketch(Fields);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Fields {
-    format: u8,
+pub struct Sketch {
     labels: Labels,
     /// At least one, in order of origin.
     parts: Vec<Part>,
+    /// The rows of all the parts, flagged or not. It keeps a merge from visiting every part.
+    total_rows: u64,
 }
 
 impl Sketch {
@@ -39,7 +30,7 @@ impl Sketch {
         calibration: Calibration,
     ) -> Result<Self> {
         let parts = vec![Part::new(Some(origin), positive, calibration)];
-        Self::checked(Fields { format: FORMAT, labels, parts })
+        Self::checked(labels, parts)
     }
 
     /// A sketch of no rows, ready for opinions that no model made.
@@ -47,7 +38,7 @@ impl Sketch {
         let labels = Labels::numbered(classes)?;
         let calibration = Calibration::from_prior(&vec![1.0 / classes as f64; classes])?;
         let parts = vec![Part::new(None, (classes == 2).then_some(1), calibration)];
-        Ok(Self(Fields { format: FORMAT, labels, parts }))
+        Ok(Self { labels, parts, total_rows: 0 })
     }
 
     /// Adds an opinion whose origin this sketch already knows, from `new` or from a merge.
@@ -59,15 +50,16 @@ impl Sketch {
     }
 
     pub(super) fn add_to(&mut self, part: usize, alpha: &[f32], ood: bool) -> Result<()> {
-        let classes = self.0.labels.len();
+        let classes = self.labels.len();
         if alpha.len() != classes {
             return Err(Error::invalid("the number of strengths", classes, alpha.len()));
         }
         if let Some(bad) = alpha.iter().find(|alpha| !(alpha.is_finite() && **alpha > 0.0)) {
             return Err(Error::invalid("a strength", "finite and positive", bad));
         }
-        let part = self.0.parts.get_mut(part).ok_or_else(|| malformed("a row has no version"))?;
+        let part = self.parts.get_mut(part).ok_or_else(|| malformed("a row has no version"))?;
         part.add(alpha, ood);
+        self.total_rows += 1;
         Ok(())
     }
 
@@ -79,23 +71,24 @@ impl Sketch {
                 "Group by enn_model() and enn_version(), or score the rows again with one model.",
             ));
         }
-        let rows = self.rows() + self.ood() + other.rows() + other.ood();
+        let rows = self.total_rows + other.total_rows;
         within_limit("the number of rows in a sketch", rows as usize, MAX_ROWS as usize)?;
         for part in other.parts() {
             match self.find(part.origin.as_ref()) {
-                Ok(at) => self.0.parts[at].merge(part)?,
+                Ok(at) => self.parts[at].merge(part)?,
                 Err(at) => {
                     let parts = self.parts().len() + 1;
                     within_limit("the number of model versions in a group", parts, MAX_PARTS)?;
-                    self.0.parts.insert(at, part.clone());
+                    self.parts.insert(at, part.clone());
                 }
             }
+            self.total_rows += part.rows() + part.ood;
         }
         Ok(())
     }
 
     pub fn labels(&self) -> &Labels {
-        &self.0.labels
+        &self.labels
     }
 
     /// The rows in distribution.
@@ -123,7 +116,7 @@ impl Sketch {
     }
 
     pub(super) fn parts(&self) -> &[Part] {
-        &self.0.parts
+        &self.parts
     }
 
     pub(super) fn find(&self, origin: Option<&Origin>) -> Result<usize, usize> {
@@ -134,54 +127,32 @@ impl Sketch {
         describe(self.parts()[0].origin.as_ref())
     }
 
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        postcard::to_extend(&self.0, Vec::with_capacity(1024)).map_err(malformed)
+    /// About how much memory its rows take.
+    #[cfg(feature = "pg")]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.parts.iter().map(Part::heap_bytes).sum()
     }
 
-    /// Reads bytes from anywhere, checking everything.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        // Another format is laid out differently, and would be reported as nonsense.
-        bytes.first().map_or(Ok(()), |&format| check_format(format))?;
-        match postcard::take_from_bytes(bytes).map_err(malformed)? {
-            (fields, []) => Self::checked(fields),
-            (_, rest) => Err(malformed(format!("{} bytes follow its end", rest.len()))),
-        }
+    /// The name of each model that made its opinions.
+    #[cfg(feature = "pg")]
+    pub(crate) fn model_names(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| Some(part.origin.as_ref()?.model()))
     }
 
-    fn checked(fields: Fields) -> Result<Self> {
-        check_format(fields.format)?;
-        let (parts, classes) = (&fields.parts, fields.labels.len());
+    /// A sketch of parts that came from anywhere, checking everything.
+    pub(super) fn checked(labels: Labels, parts: Vec<Part>) -> Result<Self> {
         if !(1..=MAX_PARTS).contains(&parts.len()) {
             return Err(malformed(format!("it has {} versions", parts.len())));
         }
         if !parts.is_sorted_by(|a, b| a.origin < b.origin) {
             return Err(malformed("its versions are out of order"));
         }
-        parts.iter().try_for_each(|part| part.validate(classes)).map_err(malformed)?;
-        let sketch = Self(fields);
-        if sketch.rows() + sketch.ood() > MAX_ROWS {
+        parts.iter().try_for_each(|part| part.validate(labels.len())).map_err(malformed)?;
+        let total_rows = parts.iter().map(|part| part.rows() + part.ood).sum();
+        if total_rows > MAX_ROWS {
             return Err(malformed("it has too many rows"));
         }
-        Ok(sketch)
-    }
-}
-
-/// The text form: one JSON object, which reads back exactly.
-impl fmt::Display for Sketch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(&self.0).map_err(|_| fmt::Error)?)
-    }
-}
-
-impl FromStr for Sketch {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let unreadable = |cause: serde_json::Error| {
-            let cause = cause.to_string().replace(char::is_control, " ");
-            Error::malformed(format!("prevalence sketch {}", quoted(text)), cause)
-        };
-        Self::checked(serde_json::from_str(text).map_err(unreadable)?)
+        Ok(Self { labels, parts, total_rows })
     }
 }
 
@@ -193,10 +164,6 @@ pub(super) fn describe(origin: Option<&Origin>) -> String {
     }
 }
 
-fn check_format(format: u8) -> Result<()> {
-    if format == FORMAT { Ok(()) } else { Err(malformed(Error::invalid("format", FORMAT, format))) }
-}
-
-fn malformed(cause: impl fmt::Display) -> Error {
+pub(super) fn malformed(cause: impl fmt::Display) -> Error {
     Error::malformed("prevalence sketch", cause)
 }

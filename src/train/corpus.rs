@@ -13,7 +13,7 @@ use crate::error::{listed, within_limit};
 use crate::model::cut;
 use crate::opinion::{Fingerprint, Labels, MAX_CLASSES, MAX_LABEL_BYTES};
 use crate::watch::Watch;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// Of the labeled table, and of the outlier table.
 pub const MAX_ROWS: usize = 5_000_000;
@@ -62,6 +62,7 @@ impl Corpus {
 
     pub fn add_labeled(&mut self, text: &str, label: &str, group: Option<&str>) -> Result<()> {
         within_limit("the number of labeled rows", self.labeled.len() + 1, MAX_ROWS)?;
+        make_room(&self.labeled)?;
         if let Some(row) = self.spool(text)? {
             let (class, key) = (self.class_of(label)?, group.map_or(row.key, hash));
             self.labeled.push(Row { key, class, grouped: group.is_some(), ..row });
@@ -71,9 +72,16 @@ impl Corpus {
 
     pub fn add_outlier(&mut self, text: &str) -> Result<()> {
         within_limit("the number of outlier rows", self.outliers.len() + 1, MAX_ROWS)?;
+        make_room(&self.outliers)?;
         let row = self.spool(text)?;
         self.outliers.extend(row);
         Ok(())
+    }
+
+    /// The size of the temporary file.
+    #[cfg(feature = "pg")]
+    pub(crate) fn spooled_bytes(&self) -> u64 {
+        self.written
     }
 
     fn spool(&mut self, text: &str) -> Result<Option<Row>> {
@@ -149,6 +157,12 @@ impl Corpus {
 }
 
 const WRITE: &str = "write a temporary file in";
+
+/// A full list doubles its capacity at the next row.
+fn make_room(rows: &Vec<Row>) -> Result<()> {
+    let growth = if rows.len() == rows.capacity() { 2 * size_of_val(&rows[..]) } else { 0 };
+    memory::require("list the rows", growth)
+}
 
 fn hash(text: &str) -> u64 {
     u64::from_be_bytes(Fingerprint::of(text.as_bytes()).0)

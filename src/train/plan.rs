@@ -1,11 +1,11 @@
 //! How long to train, how fast, and whether it fits in memory.
 
 use super::{Options, Schedule, Student, Tuning};
-use crate::Result;
 use crate::engine::Runtime;
 use crate::engine::gpu::Budget;
 use crate::error::within_limit;
 use crate::model::Config;
+use crate::{Result, memory};
 
 const WARM_UP_SHARE: f64 = 0.06;
 /// Of the steps, spent on the labeled rows alone before the other terms join.
@@ -68,7 +68,8 @@ impl Plan {
 /// Running out of memory would restart the server, so the need is estimated first.
 pub(super) fn check_memory(bytes: usize, options: &Options) -> Result<()> {
     let what = "the memory in MB that this training needs (see the option max_memory_mb)";
-    within_limit(what, bytes >> 20, options.max_memory_mb)
+    within_limit(what, bytes >> 20, options.max_memory_mb)?;
+    memory::require("train", bytes)
 }
 
 /// The size of a transformer's pieces, if its training fits in memory.

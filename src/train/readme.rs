@@ -15,7 +15,7 @@ use crate::error::within_limit;
 use crate::model::{MAX_TOKENS, Vocabulary, cut};
 use crate::opinion::Labels;
 use crate::watch::Watch;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 const SETS: usize = 300;
 const WORDS_IN_SET: usize = 10;
@@ -58,6 +58,7 @@ impl ReadMe {
     pub fn fit(corpus: Corpus, watch: &dyn Watch) -> Result<Self> {
         let (texts, labels, mut rows) = corpus.finish(watch)?;
         within_limit("the number of classes for ReadMe", labels.len(), MOST_CLASSES)?;
+        memory::require("tabulate the profiles", labels.len() * SETS * (8 << WORDS_IN_SET))?;
         rows.sort_unstable();
         let rows: Vec<_> = spread(&rows, MOST_ROWS).collect();
         let read = || rows.iter().map(|row| watch.check().and_then(|()| texts.read(row)));

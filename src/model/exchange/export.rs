@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::stock::Classifier;
 use super::{MANIFEST, OWN_FOLDER};
+use crate::leftovers::Temporary;
 use crate::model::{Body, Checkpoint, Manifest, Network, NetworkFiles, Part};
 use crate::watch::Watch;
 use crate::{Error, Result};
@@ -20,6 +21,7 @@ pub struct Export(Vec<(PathBuf, Vec<u8>)>);
 impl Export {
     pub fn of(checkpoint: Checkpoint) -> Result<Self> {
         let manifest = &checkpoint.manifest;
+        manifest.require_memory("export the model")?;
         let Network { body, head } =
             NetworkFiles::read(manifest, &checkpoint)?.parse(manifest, &Device::Cpu)?;
         let tokenizer = manifest.read(Part::Tokenizer, &checkpoint)?;
@@ -73,15 +75,19 @@ impl Export {
         if fs::read_dir(folder).map_err(failed())?.next().is_some() {
             return Err(failed()(ErrorKind::DirectoryNotEmpty.into()));
         }
-        let draft = tempfile::tempdir_in(folder).map_err(failed())?;
+        let draft = Temporary::new(tempfile::tempdir_in(folder).map_err(failed())?.keep());
         create_folder(&draft.path().join(OWN_FOLDER)).map_err(failed())?;
         for (name, content) in &self.0 {
-            watch.check()?;
-            write_file(&draft.path().join(name), content).map_err(failed())?;
+            let mut file = create_file(&draft.path().join(name)).map_err(failed())?;
+            for chunk in content.chunks(16 << 20) {
+                watch.check()?;
+                file.write_all(chunk).map_err(failed())?;
+            }
         }
         let publish =
             |entry: fs::DirEntry| fs::rename(entry.path(), folder.join(entry.file_name()));
-        let entries: std::io::Result<Vec<_>> = fs::read_dir(&draft).and_then(Iterator::collect);
+        let entries: std::io::Result<Vec<_>> =
+            fs::read_dir(draft.path()).and_then(Iterator::collect);
         entries.and_then(|entries| entries.into_iter().try_for_each(publish)).map_err(failed())
     }
 }
@@ -93,8 +99,8 @@ fn create_folder(path: &Path) -> std::io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
-fn write_file(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let mut file = fs::File::create_new(path)?;
+fn create_file(path: &Path) -> std::io::Result<fs::File> {
+    let file = fs::File::create_new(path)?;
     file.set_permissions(Permissions::from_mode(0o644))?;
-    file.write_all(content)
+    Ok(file)
 }

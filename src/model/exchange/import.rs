@@ -1,17 +1,16 @@
 //! One of our exports, a sequence classifier, or a state dict, as a model.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use candle_core::Device;
 use serde::Deserialize;
 
-use super::{MANIFEST, OWN_FOLDER, Source, head_names, torch, wordpiece};
+use super::{MANIFEST, OWN_FOLDER, Source, head_names, torch};
 use crate::error::{quoted, within_limit};
-use crate::model::backbone::{MAX_JSON_BYTES, read_bounded};
+use crate::model::source::{MAX_SETTINGS_BYTES, SourceFiles, parse_settings, read_bounded};
 use crate::model::{
     Activation, Architecture, Checkpoint, Config, Encoder, Family, Head, MAX_TOKENS,
-    MAX_WEIGHT_BYTES, Manifest, Part, Pooling, Tensors, Trained,
+    MAX_WEIGHT_BYTES, Manifest, Part, Pooling, Tensors, Trained, tokenizer,
 };
 use crate::opinion::{Labels, MAX_CLASSES, OOD_VACUITY};
 use crate::prevalence::Calibration;
@@ -49,24 +48,28 @@ pub struct Foreign {
 impl Import {
     /// The configuration and the tokenizer come from `backbone` where one is given.
     pub fn read(source: &Source, backbone: Option<&Source>, watch: &dyn Watch) -> Result<Self> {
-        if let Source::Path(folder) = source
-            && folder.join(OWN_FOLDER).is_dir()
-        {
-            return read_own(&folder.join(OWN_FOLDER), watch).map(Self::Own);
-        }
         let is_state_dict = source.is_single_file();
-        let backbone = backbone.unwrap_or(source);
-        let described = if is_state_dict { backbone } else { source };
-        let config_json = described.read_small(Part::Config.file_name(), watch)?;
+        let own_files = source.open(watch)?;
+        let backbone_files = backbone.map(|backbone| backbone.open(watch)).transpose()?;
+        let backbone_files = backbone_files.as_ref().unwrap_or(&own_files);
+        let described = if is_state_dict { backbone_files } else { &own_files };
+        // It is read first, because the hub names the commit of a file that exists.
+        let config_json = described.read(Part::Config.file_name(), MAX_SETTINGS_BYTES);
+        let may_be_export = matches!(source, Source::Path(_)) || config_json.is_ok();
+        if !is_state_dict
+            && may_be_export
+            && let Some(checkpoint) = read_own(&own_files)?
+        {
+            return Ok(Self::Own(checkpoint));
+        }
+        let config_json = config_json?;
         let parameters = Config::parse(&config_json)?.parameters();
         within_limit("the model's size in bytes", 4 * parameters, MAX_WEIGHT_BYTES)?;
-        let tokenizer_json = read_tokenizer(backbone, watch)?;
+        let tokenizer_json = tokenizer::read(backbone_files)?;
         let weights = match source {
-            Source::Path(file) if is_state_dict => file.clone(),
-            _ => (source.locate(Part::Backbone.file_name(), watch))
-                .or_else(|first| source.locate("pytorch_model.bin", watch).or(Err(first)))?,
+            Source::Path(file) if is_state_dict => read_bounded(file, MAX_WEIGHT_BYTES)?,
+            _ => own_files.read_weights(&[Part::Backbone.file_name(), "pytorch_model.bin"])?,
         };
-        let weights = read_bounded(&weights, MAX_WEIGHT_BYTES)?;
         Ok(Self::Foreign(Foreign { config_json, tokenizer_json, weights, is_state_dict }))
     }
 
@@ -78,7 +81,13 @@ impl Import {
     ) -> Result<Checkpoint> {
         match self {
             Self::Foreign(foreign) => foreign.convert(options, check),
-            Self::Own(checkpoint) if *options == ImportOptions::default() => Ok(checkpoint),
+            Self::Own(checkpoint) if *options == ImportOptions::default() => {
+                for &part in checkpoint.manifest.files.keys() {
+                    check()?;
+                    checkpoint.manifest.read(part, &checkpoint)?;
+                }
+                Ok(checkpoint)
+            }
             Self::Own(_) => Err(Error::unsupported(
                 "an export of pg_enn is imported as it is",
                 "Of the options, only deploy and keep_versions apply to it.",
@@ -87,24 +96,26 @@ impl Import {
     }
 }
 
-fn read_own(folder: &Path, watch: &dyn Watch) -> Result<Checkpoint> {
-    let json = read_bounded(&folder.join(MANIFEST), MAX_JSON_BYTES)?;
+/// The model in the subfolder that an export of ours has, if there is one.
+fn read_own(source: &SourceFiles) -> Result<Option<Checkpoint>> {
+    let path = |file| format!("{OWN_FOLDER}/{file}");
+    let json = match source.has_folder(OWN_FOLDER) {
+        true => Some(source.read(&path(MANIFEST), Manifest::MAX_BYTES)?),
+        false => source.read_optional(&path(MANIFEST), Manifest::MAX_BYTES)?,
+    };
+    let Some(json) = json else { return Ok(None) };
     let json = str::from_utf8(&json).map_err(|cause| Error::malformed(MANIFEST, cause))?;
     let manifest = Manifest::from_json(json)?;
+    manifest.check_agreement()?;
+    manifest.require_memory("import the model")?;
     let mut files = BTreeMap::new();
     for &part in manifest.files.keys() {
-        watch.check()?;
-        files.insert(part, read_bounded(&folder.join(part.file_name()), MAX_WEIGHT_BYTES)?);
+        files.insert(part, source.read(&path(part.file_name()), part.max_bytes())?);
     }
-    Ok(Checkpoint { manifest, files })
-}
-
-fn read_tokenizer(source: &Source, watch: &dyn Watch) -> Result<Vec<u8>> {
-    source.read_small(Part::Tokenizer.file_name(), watch).or_else(|first| {
-        let vocabulary = source.read_small("vocab.txt", watch).or(Err(first))?;
-        let settings = source.read_small("tokenizer_config.json", watch).ok();
-        wordpiece::tokenizer_json(&vocabulary, settings.as_deref())
-    })
+    if let Some(json) = files.get(&Part::Tokenizer) {
+        tokenizer::check_limits(json)?;
+    }
+    Ok(Some(Checkpoint { manifest, files }))
 }
 
 /// What `config.json` says of the task.
@@ -173,8 +184,7 @@ impl Foreign {
         if self.is_state_dict {
             return Ok(Task::default());
         }
-        let task: Task = serde_json::from_slice(&self.config_json)
-            .map_err(|cause| Error::malformed(Part::Config.file_name(), cause))?;
+        let task: Task = parse_settings(Part::Config.file_name(), &self.config_json)?;
         match task.problem_type.as_deref() {
             None | Some("single_label_classification") => Ok(task),
             Some(other) => Err(Error::unsupported(

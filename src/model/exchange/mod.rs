@@ -6,14 +6,12 @@
 mod export;
 mod import;
 mod pickle;
-mod source;
 mod stock;
 mod torch;
-mod wordpiece;
 
+pub use super::source::Source;
 pub use export::Export;
 pub use import::{Import, ImportOptions};
-pub use source::Source;
 
 use super::Family;
 

@@ -1,14 +1,15 @@
-//! What the planner's expressions do: which score a text, and which can be computed early.
+//! What the planner's expressions do: which of them score a text, and which can fail.
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
 
 use pgrx::pg_sys::{self, List, Node, NodeTag::*, Oid};
 
+use super::list::items;
 use crate::pg::server::local::backend_local;
 
 backend_local! {
-    /// Functions that score their text argument, as their support function has met them.
+    /// The functions that score their text argument. Their support function adds each one.
     static SCORING: HashSet<Oid>;
 }
 
@@ -25,7 +26,7 @@ pub fn is_scoring(function: Oid) -> bool {
 }
 
 /// Functions that raise no error on text of a sane length, beyond those marked leakproof.
-const TOTAL: [u32; 10] = [
+const NEVER_FAILING_FUNCTIONS: [u32; 10] = [
     pg_sys::F_TEXTCAT,
     pg_sys::F_LOWER_TEXT,
     pg_sys::F_UPPER_TEXT,
@@ -37,27 +38,9 @@ const TOTAL: [u32; 10] = [
     pg_sys::F_INT8_INT4,
     pg_sys::F_CONCAT_WS,
 ];
-const REMAINDERS: [u32; 2] = [pg_sys::F_INT4MOD, pg_sys::F_INT8MOD];
 
-/// The addresses of a list's pointers.
-///
-/// # Safety
-/// `list` is empty or a live list of `T`.
-pub unsafe fn cells<T>(list: *mut List) -> Vec<*mut *mut T> {
-    // SAFETY: a list has `length` cells, each of which starts with its pointer.
-    unsafe {
-        let cell =
-            |list: &List| (0..list.length as usize).map(|i| list.elements.add(i).cast()).collect();
-        list.as_ref().map(cell).unwrap_or_default()
-    }
-}
-
-/// # Safety
-/// As for [`cells`].
-pub unsafe fn items<T>(list: *mut List) -> Vec<*mut T> {
-    // SAFETY: the caller vouches for the list.
-    unsafe { cells(list).into_iter().map(|cell| *cell).collect() }
-}
+/// The `%` operators, which fail only when the divisor is zero.
+const REMAINDER_FUNCTIONS: [u32; 2] = [pg_sys::F_INT4MOD, pg_sys::F_INT8MOD];
 
 /// An expression of the query that is being planned, and so alive while it is used.
 #[derive(Clone, Copy)]
@@ -70,19 +53,32 @@ impl PartialEq for Expression {
     }
 }
 
-/// How a node uses its operands.
-enum Operands {
-    /// Passes all of them to a function.
-    Of(Oid, Vec<Expression>),
-    /// Reads all of them, and cannot fail.
+/// How an expression uses its operands.
+pub enum Operands {
+    /// It passes all of them to this function.
+    Call(Oid, Vec<Expression>),
+    /// It reads all of them, and cannot fail.
     All(Vec<Expression>),
-    /// Reads the first and perhaps more, and cannot fail.
-    InTurn(Vec<Expression>),
-    /// Reads these and perhaps more, and might do anything.
+    /// It reads the first and perhaps more, as AND, OR and COALESCE do, and cannot fail.
+    ShortCircuit(Vec<Expression>),
+    /// It reads these and perhaps more, and might do anything.
     Unknown(Vec<Expression>),
 }
 
+/// When a call of a function can raise an error, or have an effect.
+pub enum Failure {
+    Never,
+    ForAllRowsOrNone,
+    ForAnyRow,
+}
+
 impl Expression {
+    /// # Safety
+    /// `node` is null or an expression, and the planner is running.
+    pub unsafe fn new(node: *mut Node) -> Option<Self> {
+        (!node.is_null()).then_some(Self(node))
+    }
+
     /// # Safety
     /// `list` holds expressions or `RestrictInfo`s, and the planner is running.
     pub unsafe fn all(list: *mut List) -> Vec<Self> {
@@ -99,7 +95,7 @@ impl Expression {
         unsafe { (*self.0).type_ }
     }
 
-    fn operands(self) -> Operands {
+    pub fn operands(self) -> Operands {
         use Operands::*;
         // SAFETY: each node is read as the type that its tag names.
         unsafe {
@@ -111,13 +107,13 @@ impl Expression {
             }
             let one = |operand: *mut pg_sys::Expr| vec![Self(operand.cast())];
             match self.tag() {
-                T_FuncExpr => Of(this!(FuncExpr).funcid, Self::all(this!(FuncExpr).args)),
+                T_FuncExpr => Call(this!(FuncExpr).funcid, Self::all(this!(FuncExpr).args)),
                 T_OpExpr => {
-                    Of(pg_sys::get_opcode(this!(OpExpr).opno), Self::all(this!(OpExpr).args))
+                    Call(pg_sys::get_opcode(this!(OpExpr).opno), Self::all(this!(OpExpr).args))
                 }
                 T_ScalarArrayOpExpr => {
                     let pg_sys::ScalarArrayOpExpr { opno, args, .. } = this!(ScalarArrayOpExpr);
-                    Of(pg_sys::get_opcode(opno), Self::all(args))
+                    Call(pg_sys::get_opcode(opno), Self::all(args))
                 }
                 // A negative number stands for a column that only some children have.
                 T_Var if this!(Var).varno > 0 => All(Vec::new()),
@@ -129,8 +125,8 @@ impl Expression {
                 T_RelabelType => All(one(this!(RelabelType).arg)),
                 T_NullTest => All(one(this!(NullTest).arg)),
                 T_BooleanTest => All(one(this!(BooleanTest).arg)),
-                T_BoolExpr => InTurn(Self::all(this!(BoolExpr).args)),
-                T_CoalesceExpr => InTurn(Self::all(this!(CoalesceExpr).args)),
+                T_BoolExpr => ShortCircuit(Self::all(this!(BoolExpr).args)),
+                T_CoalesceExpr => ShortCircuit(Self::all(this!(CoalesceExpr).args)),
                 T_CoerceViaIO => Unknown(one(this!(CoerceViaIO).arg)),
                 T_CoerceToDomain => Unknown(one(this!(CoerceToDomain).arg)),
                 T_FieldSelect => Unknown(one(this!(FieldSelect).arg)),
@@ -153,51 +149,66 @@ impl Expression {
         unsafe { Self::all(pg_sys::pull_var_clause(self.0, OUTERMOST as i32)) }
     }
 
-    /// Whether nobody could tell that it was computed for a row that the query never reaches.
-    /// With `has_init_plans`, reading a parameter may run a subquery.
-    pub fn is_harmless(self, has_init_plans: bool) -> bool {
-        let operands = match self.operands() {
-            Operands::Of(function, operands) if self.cannot_fail(function, &operands) => operands,
-            Operands::All(operands) | Operands::InTurn(operands) => operands,
-            _ => return false,
-        };
-        // SAFETY: the tag says that it is a `Param`.
-        let is_computed = || unsafe { (*self.0.cast::<pg_sys::Param>()).paramkind } != pg_sys::ParamKind::PARAM_EXTERN;
-        !(has_init_plans && self.tag() == T_Param && is_computed())
-            && operands.iter().all(|operand| operand.is_harmless(has_init_plans))
+    /// Whether it is a parameter that the executor computes, and not one that the client gave.
+    pub fn is_computed_parameter(self) -> bool {
+        // SAFETY: the tag is checked first.
+        self.tag() == T_Param
+            && unsafe { (*self.0.cast::<pg_sys::Param>()).paramkind }
+                != pg_sys::ParamKind::PARAM_EXTERN
     }
 
-    fn cannot_fail(self, function: Oid, operands: &[Self]) -> bool {
+    /// Whether its value may change while the statement runs.
+    pub fn reads_computed_parameter(self) -> bool {
+        let (Operands::Call(_, operands)
+        | Operands::All(operands)
+        | Operands::ShortCircuit(operands)
+        | Operands::Unknown(operands)) = self.operands();
+        self.is_computed_parameter() || operands.into_iter().any(Self::reads_computed_parameter)
+    }
+
+    /// For an expression that calls `function` with `operands`.
+    pub fn failure(self, function: Oid, operands: &[Self]) -> Failure {
         let number = function.to_u32();
-        // SAFETY: catalog look-ups, and a constant that the remainders pass by value.
+        // SAFETY: catalog look-ups on live expressions, and a constant that is passed by value.
         unsafe {
             let is_nonzero = |divisor: &Self| {
                 divisor.tag() == T_Const
                     && (*divisor.0.cast::<pg_sys::Const>()).constvalue.value() != 0
             };
             let is_text = |operand: &Self| pg_sys::exprType(operand.0) == pg_sys::TEXTOID;
+            // Texts of two different collations cannot be compared.
+            let lacks_collation = pg_sys::exprInputCollation(self.0) == Oid::INVALID
+                && operands.iter().any(|it| pg_sys::type_is_collatable(pg_sys::exprType(it.0)));
+            let never_fails = pg_sys::get_func_leakproof(function)
+                || NEVER_FAILING_FUNCTIONS.contains(&number)
+                    && (number != pg_sys::F_CONCAT_WS || operands.iter().all(is_text))
+                || REMAINDER_FUNCTIONS.contains(&number) && operands.last().is_some_and(is_nonzero);
             // A user's function may be declared leakproof and still write to the log.
-            number < pg_sys::FirstNormalObjectId
-                && pg_sys::func_volatile(function) as u8 != pg_sys::PROVOLATILE_VOLATILE
-                && (pg_sys::get_func_leakproof(function)
-                    || TOTAL.contains(&number) && (number != pg_sys::F_CONCAT_WS || operands.iter().all(is_text))
-                    || REMAINDERS.contains(&number) && operands.last().is_some_and(is_nonzero)
-                    // Such as now() - '1 day', which is the same for every row.
-                    || self.columns().is_empty())
+            if number >= pg_sys::FirstNormalObjectId
+                || pg_sys::func_volatile(function) as u8 == pg_sys::PROVOLATILE_VOLATILE
+            {
+                Failure::ForAnyRow
+            } else if never_fails && !lacks_collation {
+                Failure::Never
+            } else if self.columns().is_empty() {
+                Failure::ForAllRowsOrNone
+            } else {
+                Failure::ForAnyRow
+            }
         }
     }
 
-    /// The calls that score a column's text with one model, whenever this is computed.
-    pub fn scoring_calls(self, already_computed: &[Self]) -> Vec<Scoring> {
+    /// The calls that score a column's text with a fixed model, whenever this is computed.
+    pub fn scoring_calls(self, already_computed: &[Self]) -> Vec<ScoringCall> {
         if already_computed.contains(&self) {
             return Vec::new();
         }
         let always_read = match self.operands() {
-            Operands::Of(function, operands) if is_scoring(function) => {
-                return Vec::from_iter(Scoring::of(&operands));
+            Operands::Call(function, operands) if is_scoring(function) => {
+                return Vec::from_iter(ScoringCall::of(&operands));
             }
-            Operands::InTurn(operands) => operands[..1].to_vec(),
-            Operands::Of(_, all) | Operands::All(all) | Operands::Unknown(all) => all,
+            Operands::ShortCircuit(operands) => operands[..1].to_vec(),
+            Operands::Call(_, all) | Operands::All(all) | Operands::Unknown(all) => all,
         };
         always_read.iter().flat_map(|operand| operand.scoring_calls(already_computed)).collect()
     }
@@ -215,14 +226,14 @@ impl Expression {
     }
 }
 
-/// A text, and the arguments that choose the model for it.
+/// A call that scores: its text, and the arguments that choose the model for it.
 #[derive(Clone, PartialEq)]
-pub struct Scoring {
+pub struct ScoringCall {
     pub text: Expression,
     model: Vec<Expression>,
 }
 
-impl Scoring {
+impl ScoringCall {
     pub fn of(arguments: &[Expression]) -> Option<Self> {
         let (&text, model) = arguments.split_first()?;
         let is_fixed = |it: &Expression| {

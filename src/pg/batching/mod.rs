@@ -4,11 +4,17 @@
 //! the query: every expression runs where and when it would without the node, and the first call
 //! that needs an announced text scores them all. So only the reading is early, and the node goes
 //! only above input that can be read early unnoticed.
+//!
+//! `placement`, `demand` and `hazards` make the decisions, in safe Rust. The other modules read the
+//! planner's and the executor's C structures, and so have `unsafe` code.
 
-mod announced;
+mod demand;
 mod expression;
+mod hazards;
+mod list;
 mod node;
+mod path;
 mod placement;
+mod planner;
 
-pub use announced::opinion;
-pub use placement::install;
+pub use planner::install;

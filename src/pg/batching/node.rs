@@ -6,27 +6,20 @@ use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, CustomScanState, List, NodeTag, Path, TupleTableSlot};
+use pgrx::pg_sys::{self, CustomScanState, List, NodeTag, TupleTableSlot};
 use pgrx::{PgMemoryContexts, pg_guard};
 
-use super::announced::{Announcement, announce};
-use super::expression::{Expression, Scoring, items};
-use crate::pg::engine;
-use crate::pg::scoring::Body;
+use super::demand::{Demand, Limit};
+use super::expression::{Expression, ScoringCall};
+use super::list::{allocate, items, list};
+use super::path::Path;
+use crate::pg::runtime;
+use crate::pg::scorer::{Announcement, TextPrefix};
 use crate::pg::server::value::FromSql;
 
 const NAME: &CStr = c"EnnBatch";
-/// Wide rows fill a batch sooner.
-const MOST_BYTES: usize = 4 << 20;
-
-/// How far to read ahead, which is work lost if the query stops.
-#[derive(Clone, Copy)]
-pub enum Pace {
-    /// As many rows as were already returned.
-    Eager = 1,
-    /// A thirty-second of those, for a query with a LIMIT.
-    Cautious = 32,
-}
+/// A batch ends once its rows take this much memory, however few they are.
+const MAX_BATCH_BYTES: usize = 4 << 20;
 
 struct Methods<T>(T);
 
@@ -52,53 +45,45 @@ static RUNNING: Methods<pg_sys::CustomExecMethods> = Methods(pg_sys::CustomExecM
     ..unsafe { std::mem::zeroed() }
 });
 
-/// By which a parallel worker finds the node.
+/// Registers the node by name, so that a parallel worker can read a plan that has it.
 pub fn register() {
     // SAFETY: the table is static.
     unsafe { pg_sys::RegisterCustomScanMethods(&PLAN.0) }
 }
 
-/// In the planner's or the executor's memory.
-fn allocate<T>(value: T) -> *mut T {
-    // SAFETY: `palloc` returns aligned memory of the size asked for.
-    unsafe {
-        let place = pg_sys::palloc(size_of::<T>()).cast::<T>();
-        place.write(value);
-        place
-    }
-}
-
-fn list<T>(pointers: impl IntoIterator<Item = *mut T>) -> *mut List {
-    // SAFETY: `lappend` starts a list when given none, and does not follow the pointer.
-    pointers
-        .into_iter()
-        .fold(ptr::null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
-}
-
-/// # Safety
-/// `input` is a live path without parameters.
-pub unsafe fn above(input: *mut Path, calls: &[Scoring], pace: Pace) -> *mut Path {
+/// The node above `input`, which has no parameters.
+pub fn above(input: Path, calls: &[ScoringCall], demand: Demand) -> Path {
     let distinct = calls.iter().enumerate().filter(|(i, call)| !calls[..*i].contains(call));
-    // SAFETY: the caller vouches for the path.
-    let (path, pace) = unsafe { (*input, pg_sys::makeInteger(pace as c_int)) };
+    let texts = distinct.map(|(_, call)| call.text);
+    let limit = match demand.limit {
+        Limit::Known { count, offset } => Vec::from_iter([count].into_iter().chain(offset)),
+        Limit::None | Limit::Unknown => Vec::new(),
+    };
+    // The plan keeps these numbers, and one list of expressions: the limit's, then the texts.
+    let numbers = [demand.pace as c_int, demand.may_stop.into(), limit.len() as c_int];
+    let expressions = list(limit.into_iter().chain(texts).map(Expression::node));
+    // SAFETY: the path is alive, and making a node only allocates.
+    let (path, numbers) = unsafe { (*input.pointer(), numbers.map(|n| pg_sys::makeInteger(n))) };
     #[allow(clippy::needless_update, reason = "PostgreSQL 17 added a field")]
     let node = pg_sys::CustomPath {
-        path: Path {
+        path: pg_sys::Path {
             type_: NodeTag::T_CustomPath,
             pathtype: NodeTag::T_CustomScan,
             parallel_aware: false,
             ..path
         },
         flags: pg_sys::CUSTOMPATH_SUPPORT_PROJECTION,
-        custom_paths: list([input]),
-        custom_private: list([pace.cast(), list(distinct.map(|(_, call)| call.text.node()))]),
+        custom_paths: list([input.pointer()]),
+        custom_private: list([list(numbers), expressions]),
         methods: &PATH.0,
         ..Default::default()
     };
-    allocate(node).cast()
+    // SAFETY: the new path lives in the planner's memory.
+    unsafe { Path::new(allocate(node).cast()) }
 }
 
-/// The input's conditions, from the first that scores, move up here in the same order.
+/// Makes the plan. The input's conditions, from the first that scores, move up into the node and
+/// keep their order.
 #[pg_guard]
 unsafe extern "C-unwind" fn plan(
     _root: *mut pg_sys::PlannerInfo,
@@ -122,7 +107,7 @@ unsafe extern "C-unwind" fn plan(
         let mut node = pg_sys::CustomScan {
             flags: (*path).flags,
             custom_scan_tlist: pg_sys::copyObjectImpl(input.targetlist.cast()).cast(),
-            custom_private: list([private[0]]),
+            custom_private: private[0],
             custom_exprs: private[1],
             methods: &PLAN.0,
             ..Default::default()
@@ -144,12 +129,18 @@ struct State {
     ahead: *mut Ahead,
 }
 
+/// The rows that were read and not yet returned, and what decides how many more to read.
 struct Ahead {
     texts: Vec<*mut pg_sys::ExprState>,
-    /// Holds the rows.
+    /// The count and the offset of a LIMIT above the node, or nothing.
+    limit: Vec<*mut pg_sys::ExprState>,
+    /// The rows that the LIMIT can still ask for.
+    rows_left: usize,
+    /// The memory context that holds the rows.
     memory: pg_sys::MemoryContext,
     rows: VecDeque<pg_sys::HeapTuple>,
     announcements: Vec<Rc<Announcement>>,
+    /// One row is read ahead for this many that were returned.
     pace: usize,
     rows_read: usize,
     input_ended: bool,
@@ -173,12 +164,20 @@ unsafe extern "C-unwind" fn begin(
         let own = &raw mut (*node).ss.ps;
         let plan = &*(*own).plan.cast::<pg_sys::CustomScan>();
         (*own).lefttree = pg_sys::ExecInitNode(plan.scan.plan.lefttree, query, flags);
+        let numbers = items::<pg_sys::Integer>(plan.custom_private);
+        let [pace, may_stop, limit_terms] = [0, 1, 2].map(|i| (*numbers[i]).ival as usize);
+        // Rows that were read in vain would still conflict with other serializable transactions.
+        let is_noticed =
+            may_stop == 1 && pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as c_int;
+        let mut limit = items(pg_sys::ExecInitExprList(plan.custom_exprs, own));
         let ahead = Ahead {
-            texts: items(pg_sys::ExecInitExprList(plan.custom_exprs, own)),
+            texts: limit.split_off(limit_terms),
+            limit,
+            rows_left: usize::MAX,
             memory: (*pg_sys::CreateExprContext(query)).ecxt_per_tuple_memory,
             rows: VecDeque::new(),
             announcements: Vec::new(),
-            pace: (*items::<pg_sys::Integer>(plan.custom_private)[0]).ival as usize,
+            pace: if is_noticed { usize::MAX } else { pace },
             rows_read: 0,
             input_ended: false,
         };
@@ -187,7 +186,7 @@ unsafe extern "C-unwind" fn begin(
     }
 }
 
-/// Not through `ExecScan`: when an update rechecks a row, that row must come from the input.
+/// This does not use `ExecScan`, because a row that an update rechecks must come from the input.
 #[pg_guard]
 unsafe extern "C-unwind" fn next(node: *mut CustomScanState) -> *mut TupleTableSlot {
     // SAFETY: `begin` has run. A row stays in `memory` until the one after it is asked for.
@@ -216,6 +215,22 @@ unsafe extern "C-unwind" fn next(node: *mut CustomScanState) -> *mut TupleTableS
     }
 }
 
+/// The value of one of the node's expressions, or `None` for NULL.
+///
+/// # Safety
+/// The node is running, and holds a row if the expression reads one.
+unsafe fn evaluate(
+    expression: *mut pg_sys::ExprState,
+    scan: *mut pg_sys::ScanState,
+) -> Option<pg_sys::Datum> {
+    let mut is_null = false;
+    // SAFETY: the caller vouches for the node.
+    let value = unsafe {
+        pg_sys::ExecEvalExprSwitchContext(expression, (*scan).ps.ps_ExprContext, &mut is_null)
+    };
+    (!is_null).then_some(value)
+}
+
 /// Makes `row` the one that the node's expressions read.
 unsafe fn present(scan: *mut pg_sys::ScanState, row: pg_sys::HeapTuple) {
     // SAFETY: the node is running, and its slot has the shape of the input's rows.
@@ -228,15 +243,44 @@ unsafe fn present(scan: *mut pg_sys::ScanState, row: pg_sys::HeapTuple) {
 }
 
 impl Ahead {
+    /// Tells the input how many rows the LIMIT above needs, as the executor would without the
+    /// node. A sort then keeps only that many, and must not be asked for more.
+    ///
+    /// # Safety
+    /// The node is running, and the `Limit` has computed and checked the same expressions.
+    unsafe fn pass_limit_down(&mut self, scan: *mut pg_sys::ScanState) {
+        // SAFETY: the caller vouches for the node, and each expression gives a bigint.
+        unsafe {
+            let value = |&term| evaluate(term, scan).map(|datum| datum.value() as i64);
+            let terms: Vec<Option<i64>> = self.limit.iter().map(value).collect();
+            // A NULL count means no limit, and a NULL offset means zero.
+            let Some(&Some(count)) = terms.first() else { return };
+            let Some(rows) = count.checked_add(terms.get(1).copied().flatten().unwrap_or(0)) else {
+                return;
+            };
+            pg_sys::ExecSetTupleBound(rows, (*scan).ps.lefttree);
+            self.rows_left = rows as usize;
+        }
+    }
+
+    /// Reads the next batch, and announces its texts.
+    ///
+    /// # Safety
+    /// The node is running, and has returned all the rows that it had.
     unsafe fn read(&mut self, scan: *mut pg_sys::ScanState) {
-        let wanted = (self.rows_read / self.pace).clamp(1, engine::batch_rows());
+        if self.rows_read == 0 {
+            // SAFETY: a `Limit` computes its expressions before it asks for a row.
+            unsafe { self.pass_limit_down(scan) };
+        }
+        let wanted =
+            (self.rows_read / self.pace).min(self.rows_left).clamp(1, runtime::batch_rows());
         let (mut texts, mut bytes) = (vec![Vec::new(); self.texts.len()], 0);
         self.announcements.clear();
         // SAFETY: the node is running, no earlier row is in use, and each expression gives text.
         unsafe {
             pg_sys::ExecClearTuple((*scan).ss_ScanTupleSlot);
             pg_sys::MemoryContextReset(self.memory);
-            while !self.input_ended && self.rows.len() < wanted && bytes < MOST_BYTES {
+            while !self.input_ended && self.rows.len() < wanted && bytes < MAX_BATCH_BYTES {
                 let slot = pg_sys::ExecProcNode((*scan).ps.lefttree);
                 self.input_ended = slot
                     .as_ref()
@@ -249,15 +293,11 @@ impl Ahead {
                 pg_sys::MemoryContextSwitchTo(before);
                 present(scan, row);
                 for (&expression, texts) in self.texts.iter().zip(&mut texts) {
-                    let mut is_null = false;
-                    let text = pg_sys::ExecEvalExprSwitchContext(
-                        expression,
-                        (*scan).ps.ps_ExprContext,
-                        &mut is_null,
-                    );
-                    if !is_null && let Ok(body) = Body::from_datum(text) {
+                    if let Some(text) = evaluate(expression, scan)
+                        && let Ok(body) = TextPrefix::from_datum(text)
+                    {
                         bytes += body.0.len();
-                        texts.push(body.0);
+                        texts.push(Rc::from(body.0));
                     }
                 }
                 bytes += (*row).t_len as usize;
@@ -265,8 +305,9 @@ impl Ahead {
             }
         }
         self.rows_read += self.rows.len();
+        self.rows_left = self.rows_left.saturating_sub(self.rows.len());
         self.announcements
-            .extend(texts.into_iter().filter(|texts| !texts.is_empty()).map(announce));
+            .extend(texts.into_iter().filter(|texts| !texts.is_empty()).map(Announcement::new));
     }
 }
 
@@ -276,7 +317,7 @@ unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
     unsafe {
         let (ahead, input) = (&mut *(*node.cast::<State>()).ahead, (*node).ss.ps.lefttree);
         ahead.rows.clear();
-        (ahead.rows_read, ahead.input_ended) = (0, false);
+        (ahead.rows_read, ahead.rows_left, ahead.input_ended) = (0, usize::MAX, false);
         if (*input).chgParam.is_null() {
             pg_sys::ExecReScan(input);
         }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::version::{Home, Version};
+use super::version::{Location, Version};
 use crate::error::quoted;
 use crate::model::{Folder, Manifest};
 use crate::opinion::{Fingerprint, Origin};
@@ -49,7 +49,7 @@ fn read_installed() -> crate::Result<Vec<Rc<Version>>> {
         Ok(Rc::new(Version {
             origin: Origin::new(NAME.to_owned(), number, Fingerprint::of(json.as_bytes()))?,
             manifest: Rc::new(Manifest::from_json(&json)?),
-            home: Home::Installed(Folder(folder)),
+            location: Location::Installed(Folder(folder)),
         }))
     };
     numbers.into_iter().map(read).collect()
@@ -57,7 +57,8 @@ fn read_installed() -> crate::Result<Vec<Rc<Version>>> {
 
 /// The folder of the backbone that training uses by default.
 pub fn installed_encoder() -> Result<PathBuf> {
-    Ok(root().join(Version::resolve(Some(NAME), None)?.origin.version().to_string()))
+    let newest = versions()?.last().map_or(1, |version| version.origin.version());
+    Ok(root().join(newest.to_string()))
 }
 
 pub fn refuse_change(model: &str) -> Result<()> {

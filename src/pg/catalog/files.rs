@@ -5,9 +5,10 @@
 
 use super::{change, execute};
 use crate::error::within_limit;
+use crate::memory;
 use crate::model::{FileRef, MAX_WEIGHT_BYTES};
-use crate::pg::error::Result;
-use crate::pg::server::value::Bytes;
+use crate::pg::error::{Code, Error, Result};
+use crate::pg::server::value::{Borrowed, Bytea, Encoded};
 use crate::pg::server::{session, spi};
 
 /// Small enough for `pg_dump`, which doubles a row in memory, and for a quick cancel.
@@ -16,14 +17,21 @@ const CHUNK_BYTES: usize = 1 << 20;
 pub fn read(file: &FileRef) -> Result<Vec<u8>> {
     let size = file.bytes as usize;
     within_limit("its size in bytes", size, MAX_WEIGHT_BYTES)?;
+    memory::require("read it", size)?;
     let mut content = Vec::with_capacity(size);
-    let append = |chunks: Vec<Bytes>| {
-        chunks.iter().for_each(|Bytes(chunk)| content.extend(chunk));
-        Ok(within_limit("its size in bytes", content.len(), size)?)
+    let append = |row: &spi::Row| {
+        row.get::<Borrowed<Bytea>>(0)?.read(|chunk| {
+            within_limit("its size in bytes", content.len() + chunk.len(), size)?;
+            content.extend_from_slice(chunk);
+            Ok(())
+        })
     };
     let sql = "SELECT content FROM enn.file_chunk WHERE sha256 = $1 ORDER BY position";
     let sha256 = file.sha256.to_string();
-    session::as_catalog_owner(|| spi::stream(sql, &[&sha256], 1, |row| row.get(0), append))?;
+    session::as_catalog_owner(|| spi::stream(sql, &[&sha256], 1, append, |_| Ok(())))?;
+    if content.is_empty() && size > 0 {
+        return Err(Error::new(Code::ERRCODE_UNDEFINED_OBJECT, "its version has been dropped"));
+    }
     Ok(content)
 }
 
@@ -42,7 +50,7 @@ pub fn keep(file: &FileRef, content: impl FnOnce() -> crate::Result<Vec<u8>>) ->
     for (position, chunk) in (0..).zip(content()?.chunks(CHUNK_BYTES)) {
         change(
             "INSERT INTO enn.file_chunk VALUES ($1, $2, $3)",
-            &[&sha256, &position, &Bytes(chunk)],
+            &[&sha256, &position, &Encoded::<Bytea>::new(chunk.to_vec())],
         )?;
     }
     Ok(())

@@ -1,25 +1,29 @@
 //! Models, their versions and their files, in the tables of `sql/60_catalog.sql`.
 
 mod built_in;
+mod cache;
 mod files;
 mod lifecycle;
+mod lookup;
 mod model;
+mod owner;
 mod version;
 
 pub use built_in::installed_encoder;
+pub use lookup::manifest_of;
 pub use model::{Model, NewVersion};
-pub use version::{Version, manifest_of};
+pub use version::Version;
 
 use super::error::Result;
 use super::server::session::as_catalog_owner;
 use super::server::spi::{self, Parameters, Row};
 
-/// Under the calling statement's snapshot.
+/// Runs a query under the calling statement's snapshot.
 fn select<T>(sql: &str, with: Parameters, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
     as_catalog_owner(|| spi::select(sql, with, read))
 }
 
-/// As a statement of its own. The caller has checked the user's rights.
+/// Runs a statement of its own, under a new snapshot. The caller has checked the user's rights.
 pub fn execute<T>(
     sql: &str,
     with: Parameters,

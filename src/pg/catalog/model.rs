@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::version::{no_such_model, no_such_version, sweep_cache};
-use super::{Version, built_in, change, execute, files};
+use super::lookup::{no_such_model, no_such_version};
+use super::{Version, built_in, cache, change, execute, files, owner};
 use crate::error::quoted;
 use crate::model::{Manifest, Store};
 use crate::opinion::{Fingerprint, Origin};
@@ -37,7 +37,7 @@ impl Model {
         rights::require_trainer()?;
         Origin::new(name.to_owned(), 1, Fingerprint([0; 8]))?;
         built_in::refuse_change(name)?;
-        owner(name)?.map_or(Ok(()), |owner| rights::require_owner(name, &owner))
+        owner::latest(name)?.map_or(Ok(()), |owner| owner.require(name))
     }
 
     /// For a new version. A name that has no version left goes to the caller.
@@ -49,8 +49,8 @@ impl Model {
             "INSERT INTO enn.model_entry VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1",
             &[&name, &user],
         )?;
-        match owner(name)? {
-            Some(owner) => rights::require_owner(name, &owner)?,
+        match owner::latest(name)? {
+            Some(owner) => owner.require(name)?,
             None => model.set_owner(&user)?,
         }
         Ok(model)
@@ -60,13 +60,8 @@ impl Model {
         built_in::refuse_change(name)?;
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.model_entry SET name = name WHERE name = $1", &[&name])?;
-        rights::require_owner(name, &owner(name)?.ok_or_else(|| no_such_model(name))?)?;
+        owner::latest(name)?.ok_or_else(|| no_such_model(name))?.require(name)?;
         Ok(Self { name: name.to_owned() })
-    }
-
-    /// Whether the caller may have the weights, which can reveal their training rows.
-    pub fn check_weights_readable(name: &str) -> Result<()> {
-        owner(name)?.map_or(Ok(()), |owner| rights::require_owner(name, &owner))
     }
 
     pub fn set_owner(&self, owner: &str) -> Result<()> {
@@ -204,24 +199,14 @@ impl Model {
     }
 
     fn drop_versions(&self, versions: Vec<i32>) -> Result<()> {
-        change(
+        let dropped: Vec<Fingerprint> = execute(
             "WITH released AS (DELETE FROM enn.version_file WHERE model = $1 AND version = ANY ($2))
              UPDATE enn.version_entry SET dropped_at = clock_timestamp()
-             WHERE model = $1 AND version = ANY ($2)",
+             WHERE model = $1 AND version = ANY ($2) RETURNING fingerprint",
             &[&self.name, &versions],
+            |row| Ok(row.get::<String>(0)?.try_into()?),
         )?;
         files::delete_unused()?;
-        snapshot::refreshed(sweep_cache)
+        snapshot::refreshed(|| cache::remove(&dropped))
     }
-}
-
-/// `None` unless the model has a version that is not dropped.
-fn owner(model: &str) -> Result<Option<String>> {
-    let owners = execute(
-        "SELECT owner FROM enn.model_entry WHERE name = $1
-         AND EXISTS (SELECT FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL)",
-        &[&model],
-        |row| row.get(0),
-    );
-    Ok(owners?.pop())
 }

@@ -3,18 +3,19 @@
 use super::request::level_or_default;
 use super::sketch::read_sketch;
 use super::{EstimateRow, estimate_record, estimate_row};
-use crate::pg::engine::Interrupts;
 use crate::pg::error::Result;
-use crate::pg::server::aggregate::Borrowed;
+use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::rows::{Record, Table};
+use crate::pg::server::session;
 use crate::pg::server::text::is_unicode;
-use crate::prevalence::{Method, Posterior};
+use crate::pg::server::value::Borrowed;
+use crate::prevalence::{Method, Posterior, Sketch};
 
 export!(enn_prevalence, enn_prevalences, enn_prob_greater, enn_density, enn_sparkline);
 
 fn enn_prevalence(
-    sketch: Option<Borrowed>,
+    sketch: Option<Borrowed<Sketch>>,
     label: Option<String>,
     level: Option<f64>,
     method: Option<String>,
@@ -26,7 +27,7 @@ fn enn_prevalence(
 }
 
 fn enn_prevalences(
-    sketch: Option<Borrowed>,
+    sketch: Option<Borrowed<Sketch>>,
     level: Option<f64>,
     method: Option<String>,
 ) -> Result<Table<EstimateRow>> {
@@ -37,8 +38,8 @@ fn enn_prevalences(
 }
 
 fn enn_prob_greater(
-    a: Option<Borrowed>,
-    b: Option<Borrowed>,
+    a: Option<Borrowed<Sketch>>,
+    b: Option<Borrowed<Sketch>>,
     label: Option<String>,
 ) -> Result<Option<f64>> {
     let Some((a, b)) = a.zip(b) else { return Ok(None) };
@@ -49,18 +50,26 @@ fn enn_prob_greater(
     )?))
 }
 
-fn enn_density(sketch: Option<Borrowed>, label: Option<String>) -> Result<Table<(f64, f64)>> {
-    Ok(Table(posterior(sketch, label)?.iter().flat_map(Posterior::density).collect()))
+fn enn_density(
+    sketch: Option<Borrowed<Sketch>>,
+    label: Option<String>,
+) -> Result<Table<(f64, f64)>> {
+    let posterior = posterior(sketch, label)?;
+    let points = posterior.iter().flat_map(Posterior::density);
+    Ok(Table(points.inspect(|_| session::check_for_interrupts()).collect()))
 }
 
-fn enn_sparkline(sketch: Option<Borrowed>, label: Option<String>) -> Result<Option<String>> {
+fn enn_sparkline(
+    sketch: Option<Borrowed<Sketch>>,
+    label: Option<String>,
+) -> Result<Option<String>> {
     const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     const ASCII: [char; 8] = ['_', '.', ':', '-', '=', '+', '*', '#'];
     let bars = if is_unicode() { BLOCKS } else { ASCII };
     Ok(posterior(sketch, label)?.map(|posterior| posterior.sparkline(&bars)))
 }
 
-fn posterior(sketch: Option<Borrowed>, label: Option<String>) -> Result<Option<Posterior>> {
+fn posterior(sketch: Option<Borrowed<Sketch>>, label: Option<String>) -> Result<Option<Posterior>> {
     let Some(sketch) = sketch else { return Ok(None) };
     Ok(Some(read_sketch(&sketch)?.posterior(label.as_deref(), Method::Auto, &Interrupts)?))
 }

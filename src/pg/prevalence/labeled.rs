@@ -6,17 +6,18 @@ use serde_json::json;
 use super::empty_sketch;
 use super::request::level_or_default;
 use crate::error::{quoted, within_limit};
+use crate::memory;
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Opinion};
-use crate::pg::catalog::{self, Model, NewVersion, Version};
-use crate::pg::engine::{self, Interrupts};
+use crate::pg::catalog::{self, NewVersion, Version};
 use crate::pg::error::Result;
-use crate::pg::rights;
+use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::server::rows::Table;
 use crate::pg::tables::Labeled;
 use crate::pg::training::{Outcome, Run};
+use crate::pg::{rights, scorer};
 use crate::prevalence::{self, Calibration, LabeledRow, Score};
 
 /// The most memory that the labeled rows may take.
@@ -38,8 +39,7 @@ fn enn_calibrate(
 ) -> Result<()> {
     rights::require_trainer()?;
     let from_model = from_model.unwrap_or_else(|| model.clone());
-    Model::check_weights_readable(&from_model)?;
-    let base = Version::resolve(Some(&from_model), None)?;
+    let base = Version::resolve_owned(Some(&from_model), None)?;
     let labeled =
         Labeled::open_maybe_scored(labeled, &text_column, &label_column, Some(&group_column))?;
 
@@ -110,15 +110,17 @@ fn enn_evaluate_prevalence(
 fn read(labeled: &Labeled, version: &Version) -> Result<Vec<LabeledRow>> {
     let (labels, table) = (&version.manifest.labels, &labeled.name);
     let owner = format!("model {}", quoted(version.origin.model()));
-    let max_rows = MAX_BYTES / (2 * size_of::<LabeledRow>() + 4 * labels.len());
+    let row_bytes = 2 * size_of::<LabeledRow>() + 4 * labels.len();
+    let max_rows = MAX_BYTES / row_bytes;
     let mut rows = Vec::new();
     labeled.read(|batch| {
         within_limit("the number of labeled rows", rows.len() + batch.len(), max_rows)?;
+        memory::require("hold the labeled rows", (rows.len() + batch.len()) * row_bytes)?;
         let texts: Vec<&str> = batch.iter().map(|row| row.text.as_str()).collect();
         let opinions = if labeled.is_scored {
             texts.iter().map(|text| stored(text, version)).collect::<Result<_>>()?
         } else {
-            engine::opinions(version, &texts)?
+            scorer::opinions(version, &texts)?
         };
         for (row, opinion) in batch.iter().zip(opinions) {
             let hash = |name: &String| u64::from_le_bytes(Fingerprint::of(name.as_bytes()).0);

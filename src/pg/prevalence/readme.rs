@@ -3,8 +3,9 @@
 use pgrx::pg_sys::Oid;
 
 use crate::error::within_limit;
-use crate::pg::engine::Interrupts;
+use crate::memory;
 use crate::pg::error::Result;
+use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::rows::Table;
 use crate::pg::tables::{Grouped, Labeled};
@@ -35,7 +36,8 @@ fn enn_readme(
             bytes += 2 * size_of::<Row>() + label.len() + group.as_ref().map_or(0, String::len);
             rows.push((group.clone(), label.clone(), share));
         }
-        Ok(within_limit("the size of the result in bytes", bytes, MAX_BYTES)?)
+        within_limit("the size of the result in bytes", bytes, MAX_BYTES)?;
+        Ok(memory::require("hold the result", bytes)?)
     };
     let mut current = None;
     target.read(|batch| {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::pg::engine::Interrupts;
 use crate::pg::error::{Code, Error, Result};
+use crate::pg::runtime::Interrupts;
 use crate::prevalence::{Accumulator, Estimate, Level, Method};
 
 #[derive(Default, Serialize, Deserialize)]

@@ -3,23 +3,30 @@
 //! The groups of one aggregate share a queue of texts, so that batches stay full however small and
 //! interleaved the groups are. The queue is scored when it is full, and before any state is read.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 use super::request::{Request, answer, merge, require_same};
+use super::sketch::{unpack, write_sketch};
 use super::{EstimateRow, empty_sketch, estimate_record};
+use crate::memory;
+use crate::opinion::Opinion;
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
-use crate::pg::scoring::Body;
-use crate::pg::server::aggregate::{Borrowed, Internal, call_site};
+use crate::pg::scorer::TextPrefix;
+use crate::pg::server::aggregate::{GroupMemory, Internal, Unused};
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::rows::Record;
-use crate::pg::server::value::Bytes;
-use crate::pg::{batching, engine};
-use crate::prevalence::Accumulator;
+use crate::pg::server::value::{Borrowed, Bytea, Encoded};
+use crate::pg::{runtime, scorer};
+use crate::prevalence::{Accumulator, Sketch};
 
-/// About what a group's sketch occupies, for each class.
+/// The memory that a new group claims for each class. It claims more when its sketch outgrows that.
 const BYTES_PER_CLASS: usize = 1024;
+
+/// Each time that the groups of an aggregate have claimed this much more, there must be room for
+/// several times as much.
+const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
 
 export!(enn_add_text, enn_combine_texts, enn_serialize_texts, enn_deserialize_texts);
 export!(enn_texts_estimate, enn_texts_sketch);
@@ -28,19 +35,26 @@ struct Group {
     state: RefCell<Accumulator>,
     /// Where some of its rows may be waiting. None for a state that came from a worker.
     queue: Option<Rc<Queue>>,
+    /// It is `None` for a state that came from a worker, which is merged and dropped at once.
+    memory: Option<GroupMemory>,
+    claimed_bytes: Cell<usize>,
+}
+
+thread_local! {
+    static CLAIMED_SINCE_CHECK: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Texts for one version. The server drops a group whose result it will not need, as under LIMIT.
 struct Queue {
     version: Rc<Version>,
-    waiting: RefCell<Vec<(Weak<Group>, Body)>>,
+    waiting: RefCell<Vec<(Weak<Group>, TextPrefix)>>,
 }
 
 impl Queue {
     /// The queue of this aggregate in this plan. PL/pgSQL can run one plan under many snapshots.
     fn of(call: &Call) -> Result<Rc<Self>> {
         let version = Version::resolve(None, None)?;
-        let known = call_site::<RefCell<Weak<Self>>>(call);
+        let known = call.call_site::<RefCell<Weak<Self>>>()?;
         let current =
             known.borrow().upgrade().filter(|queue| queue.version.origin == version.origin);
         let queue =
@@ -49,48 +63,81 @@ impl Queue {
         Ok(queue)
     }
 
-    fn push(&self, group: &Rc<Group>, body: Body) -> Result<()> {
-        if let Some(opinion) = batching::opinion(&self.version, &body.0)? {
-            return Ok(group.state.borrow_mut().sketch.add(&opinion)?);
+    fn push(&self, group: &Rc<Group>, body: TextPrefix) -> Result<()> {
+        if let Some(opinion) = scorer::known_opinion(&self.version, &body.0)? {
+            return group.add(&opinion);
         }
         self.waiting.borrow_mut().push((Rc::downgrade(group), body));
-        if self.waiting.borrow().len() < engine::batch_rows() { Ok(()) } else { self.score() }
+        if self.waiting.borrow().len() < runtime::batch_rows() { Ok(()) } else { self.score() }
     }
 
     fn score(&self) -> Result<()> {
-        let live = |(group, body): (Weak<Group>, Body)| Some((group.upgrade()?, body));
+        let live = |(group, body): (Weak<Group>, TextPrefix)| Some((group.upgrade()?, body));
         let (groups, bodies): (Vec<_>, Vec<_>) =
             self.waiting.take().into_iter().filter_map(live).unzip();
         if groups.is_empty() {
             return Ok(());
         }
-        for (group, opinion) in groups.iter().zip(engine::opinions(&self.version, &bodies)?) {
-            group.state.borrow_mut().sketch.add(&opinion)?;
+        for (group, opinion) in groups.iter().zip(scorer::opinions(&self.version, &bodies)?) {
+            group.add(&opinion)?;
         }
         Ok(())
     }
 }
 
 impl Group {
-    fn keep(call: &Call, state: Accumulator, queue: Option<Rc<Queue>>) -> Result<Internal<Self>> {
-        let weight = BYTES_PER_CLASS * state.sketch.labels().len();
-        Internal::for_group(call, Self { state: RefCell::new(state), queue }, weight)
+    /// Makes the state of a new group.
+    fn keep(
+        call: &Call,
+        state: Accumulator,
+        queue: Option<Rc<Queue>>,
+    ) -> Result<Internal<'_, Self>> {
+        let (state, memory) = (RefCell::new(state), Some(GroupMemory::of(call)?));
+        let group = Self { state, queue, memory, claimed_bytes: Cell::new(0) };
+        group.claim_memory()?;
+        Internal::for_group(call, group)
+    }
+
+    fn add(&self, opinion: &Opinion) -> Result<()> {
+        self.state.borrow_mut().sketch.add(opinion)?;
+        self.claim_memory()
+    }
+
+    /// Claims as much of the server's memory as the sketch has of Rust's, so that a hash aggregation
+    /// spills in time, and so that running out of memory is an error and not an abort.
+    fn claim_memory(&self) -> Result<()> {
+        let sketch = &self.state.borrow().sketch;
+        let least = BYTES_PER_CLASS * sketch.labels().len();
+        let (needed, claimed) = (sketch.heap_bytes().max(least), self.claimed_bytes.get());
+        if needed <= claimed {
+            return Ok(());
+        }
+        let more = needed.max(2 * claimed) - claimed;
+        self.claimed_bytes.set(claimed + more);
+        self.memory.iter().for_each(|memory| memory.claim(more));
+        let unchecked = CLAIMED_SINCE_CHECK.take() + more;
+        if unchecked < BYTES_BETWEEN_CHECKS {
+            CLAIMED_SINCE_CHECK.set(unchecked);
+            return Ok(());
+        }
+        Ok(memory::require("hold the groups", 16 * BYTES_BETWEEN_CHECKS + 2 * needed)?)
     }
 
     /// Lends the state with every row counted.
     fn settled<T>(&self, read: impl FnOnce(&Accumulator) -> Result<T>) -> Result<T> {
         self.queue.as_ref().map_or(Ok(()), |queue| queue.score())?;
+        memory::require("finish the group", 4 * self.claimed_bytes.get())?;
         read(&self.state.borrow())
     }
 }
 
-fn enn_add_text(
-    call: &Call,
-    group: Option<Internal<Group>>,
-    body: Option<Body>,
+fn enn_add_text<'call>(
+    call: &'call Call,
+    group: Option<Internal<'call, Group>>,
+    body: Option<TextPrefix>,
     label: Option<String>,
     level: Option<f64>,
-) -> Result<Option<Internal<Group>>> {
+) -> Result<Option<Internal<'call, Group>>> {
     let asked = Request { label, level };
     let request = asked.to_bytes()?;
     let Some(body) = body else { return Ok(group) };
@@ -111,34 +158,40 @@ fn enn_add_text(
     Ok(Some(group))
 }
 
-fn enn_combine_texts(
-    call: &Call,
-    group: Option<Internal<Group>>,
+fn enn_combine_texts<'call>(
+    call: &'call Call,
+    group: Option<Internal<'call, Group>>,
     other: Option<Internal<Group>>,
-) -> Result<Option<Internal<Group>>> {
+) -> Result<Option<Internal<'call, Group>>> {
     let Some(other) = other else { return Ok(group) };
     other.get().settled(|other| match group {
         Some(group) => {
             merge(&mut group.get().state.borrow_mut(), other)?;
+            group.get().claim_memory()?;
             Ok(Some(group))
         }
         None => Group::keep(call, other.clone(), None).map(Some),
     })
 }
 
-fn enn_serialize_texts(group: Internal<Group>) -> Result<Bytes> {
-    group.get().settled(|state| Ok(Bytes(state.pack()?)))
+fn enn_serialize_texts(group: Internal<Group>) -> Result<Encoded<Bytea>> {
+    group.get().settled(|state| Ok(Encoded::new(state.pack()?)))
 }
 
-fn enn_deserialize_texts(bytes: Borrowed) -> Result<Internal<Group>> {
-    let state = RefCell::new(bytes.read(Accumulator::unpack)?);
-    Ok(Internal::for_row(Group { state, queue: None }))
+fn enn_deserialize_texts<'call>(
+    call: &'call Call,
+    bytes: Borrowed<Bytea>,
+    _: Option<Unused>,
+) -> Result<Internal<'call, Group>> {
+    let state = RefCell::new(bytes.read(unpack)?);
+    let group = Group { state, queue: None, memory: None, claimed_bytes: Cell::new(0) };
+    Ok(Internal::for_row(call, group))
 }
 
 fn enn_texts_estimate(group: Internal<Group>) -> Result<Record<EstimateRow>> {
     estimate_record(Some(group.get().settled(answer)))
 }
 
-fn enn_texts_sketch(group: Internal<Group>) -> Result<Bytes> {
-    group.get().settled(|state| Ok(Bytes(state.sketch.to_bytes()?)))
+fn enn_texts_sketch(group: Internal<Group>) -> Result<Encoded<Sketch>> {
+    group.get().settled(|state| write_sketch(&state.sketch))
 }

@@ -1,49 +1,34 @@
 //! The states of aggregates.
 
+use std::cell::Cell;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
 use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, NodeTag};
 
 use super::call::{Argument, Call};
-use super::value::{FromSql, ToSql, varlena, with_bytes};
+use super::value::{FromSql, SqlType, ToSql, sql_type, varlena, with_bytes};
 use crate::pg::error::{Code, Error, Result};
 
-/// An argument of variable length, left where the server put it.
-pub struct Borrowed(Datum);
+/// The state of an aggregate, as a value of the variable-length SQL type that `T` stands for. It is
+/// changed in place. The server keeps it if it is returned, and otherwise copies its replacement.
+pub struct FlatState<'call, T>(Datum, PhantomData<(&'call mut [u8], T)>);
 
-impl Borrowed {
-    #[inline]
-    pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
-        // SAFETY: an argument is live for as long as its call.
+impl<'call, T> FlatState<'call, T> {
+    pub fn new(_: &'call Call, bytes: &[u8]) -> Self {
+        Self(varlena(bytes), PhantomData)
+    }
+
+    pub fn read<R>(&self, read: impl FnOnce(&[u8]) -> R) -> R {
+        // SAFETY: the value lives as long as the call.
         unsafe { with_bytes(self.0, read) }
-    }
-}
-
-impl FromSql for Borrowed {
-    #[inline]
-    unsafe fn from_datum(datum: Datum) -> Result<Self> {
-        Ok(Self(datum))
-    }
-}
-
-/// The state of an aggregate, as a value of variable length that is changed in place. The server
-/// keeps it if it is returned, and otherwise copies its replacement.
-pub struct FlatState(Borrowed);
-
-impl FlatState {
-    pub fn new(bytes: &[u8]) -> Self {
-        Self(Borrowed(varlena(bytes)))
-    }
-
-    pub fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
-        self.0.read(read)
     }
 
     /// `None` if the value is compressed or stored elsewhere.
     #[inline]
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        let value = self.0.0.cast_mut_ptr::<pg_sys::varlena>();
+        let value = self.0.cast_mut_ptr::<pg_sys::varlena>();
         // SAFETY: the value is ours, or the state of an aggregate, which its transition function
         // may change. A plain varlena holds as many bytes as its header says.
         unsafe {
@@ -55,76 +40,121 @@ impl FlatState {
     }
 }
 
-impl Argument for Option<FlatState> {
+impl<'call, T: SqlType> Argument<'call> for Option<FlatState<'call, T>> {
     #[inline]
-    fn read(call: &Call, index: usize) -> Result<Self> {
+    fn read(call: &'call Call, index: usize) -> Result<Self> {
         // Any other caller might pass a value that lies in a table's page.
         if call.context(NodeTag::T_AggState).or(call.context(NodeTag::T_WindowAggState)).is_none() {
             return Err(outside_aggregate());
         }
-        Ok(call.datum(index).map(|datum| FlatState(Borrowed(datum))))
+        Ok(call.datum(index).map(|datum| FlatState(datum, PhantomData)))
     }
 }
 
-impl ToSql for FlatState {
+impl<T> ToSql for FlatState<'_, T> {
     #[inline]
     fn to_datum(&self) -> Option<Datum> {
-        Some(self.0.0)
+        Some(self.0)
+    }
+}
+
+impl<T: SqlType> SqlType for FlatState<'_, T> {
+    fn sql_type() -> String {
+        T::sql_type()
+    }
+}
+
+/// The memory context of one group. The server cannot see Rust's memory, so a state claims as much
+/// of the server's, by which a hash aggregation knows when to spill.
+#[derive(Clone)]
+pub struct GroupMemory(Rc<Cell<Option<pg_sys::MemoryContext>>>);
+
+/// Lives in the context, and tells the handles when that is reset.
+struct Expiry(GroupMemory);
+
+impl Drop for Expiry {
+    fn drop(&mut self) {
+        self.0.0.set(None);
+    }
+}
+
+impl GroupMemory {
+    pub fn of(call: &Call) -> Result<Self> {
+        let context = group_context(call)?;
+        let memory = Self(Rc::new(Cell::new(Some(context))));
+        PgMemoryContexts::For(context).leak_and_drop_on_delete(Expiry(memory.clone()));
+        Ok(memory)
+    }
+
+    /// Holds `bytes` more until the group ends.
+    pub fn claim(&self, bytes: usize) {
+        if let Some(context) = self.0.get() {
+            // SAFETY: the context is alive, or `Expiry` would have removed it.
+            unsafe { pg_sys::MemoryContextAllocHuge(context, bytes) };
+        }
     }
 }
 
 /// A state of type `internal`: a Rust value that is dropped with the server's memory around it.
-pub struct Internal<T>(*const Rc<T>);
+/// That memory outlives the call.
+pub struct Internal<'call, T>(&'call Rc<T>);
 
-impl<T> Internal<T> {
-    /// For as long as the group lives. The server cannot see Rust's memory, so `weight` bytes of
-    /// its own are held too, by which it knows when to spill.
-    pub fn for_group(call: &Call, value: T, weight: usize) -> Result<Self> {
-        let mut memory = std::ptr::null_mut();
-        // SAFETY: the server fills `memory` when it answers that this is an aggregate.
-        unsafe {
-            if pg_sys::AggCheckCallContext(call.info(), &mut memory) == 0 {
-                return Err(outside_aggregate());
-            }
-            pg_sys::MemoryContextAlloc(memory, weight);
-        }
-        Ok(Self(PgMemoryContexts::For(memory).leak_and_drop_on_delete(Rc::new(value))))
+impl<'call, T: 'static> Internal<'call, T> {
+    /// A state that lives as long as its group.
+    pub fn for_group(call: &'call Call, value: T) -> Result<Self> {
+        Ok(Self::in_context(PgMemoryContexts::For(group_context(call)?), value))
     }
 
-    /// Until the server moves on to the next row.
-    pub fn for_row(value: T) -> Self {
-        Self(PgMemoryContexts::CurrentMemoryContext.leak_and_drop_on_delete(Rc::new(value)))
+    /// A state that lives until the server moves on to the next row.
+    pub fn for_row(_: &'call Call, value: T) -> Self {
+        Self::in_context(PgMemoryContexts::CurrentMemoryContext, value)
     }
 
-    pub fn get(&self) -> &Rc<T> {
-        // SAFETY: the server passes a state only while the memory that holds it lives.
-        unsafe { &*self.0 }
+    fn in_context(mut context: PgMemoryContexts, value: T) -> Self {
+        // SAFETY: the server resets neither context while a call is in progress.
+        Self(unsafe { &*context.leak_and_drop_on_delete(Rc::new(value)) })
+    }
+
+    pub fn get(&self) -> &'call Rc<T> {
+        self.0
     }
 }
 
-impl<T> FromSql for Internal<T> {
+impl<'call, T> FromSql<'call> for Internal<'call, T> {
     unsafe fn from_datum(datum: Datum) -> Result<Self> {
-        Ok(Self(datum.cast_mut_ptr()))
+        // SAFETY: an aggregate passes only the states that its own functions returned.
+        Ok(Self(unsafe { &*datum.cast_mut_ptr() }))
     }
 }
 
-impl<T> ToSql for Internal<T> {
+impl<T> ToSql for Internal<'_, T> {
     fn to_datum(&self) -> Option<Datum> {
-        Some(self.0.into())
+        Some(std::ptr::from_ref(self.0).into())
     }
 }
 
-/// A value shared by the calls from one place in a plan. One function must always ask for one type.
-pub fn call_site<T: Default>(call: &Call) -> &T {
-    // SAFETY: `fn_extra` is the function's own to use, and lives as long as `fn_mcxt`.
-    unsafe {
-        let function = (*call.info()).flinfo;
-        if (*function).fn_extra.is_null() {
-            let mut memory = PgMemoryContexts::For((*function).fn_mcxt);
-            (*function).fn_extra = memory.leak_and_drop_on_delete(T::default()).cast();
-        }
-        &*(*function).fn_extra.cast()
+impl<T> SqlType for Internal<'_, T> {
+    fn sql_type() -> String {
+        "internal".to_owned()
     }
+}
+
+/// The second argument of a deserialising function, which only keeps SQL from calling it.
+pub struct Unused;
+
+sql_type!(Unused = "internal");
+
+impl FromSql<'_> for Unused {
+    unsafe fn from_datum(_: Datum) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+fn group_context(call: &Call) -> Result<pg_sys::MemoryContext> {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: the server fills `context` when it answers that this is an aggregate.
+    let is_aggregate = unsafe { pg_sys::AggCheckCallContext(call.info(), &mut context) } != 0;
+    is_aggregate.then_some(context).ok_or_else(outside_aggregate)
 }
 
 fn outside_aggregate() -> Error {

@@ -1,7 +1,12 @@
-//! Safe forms of the server's C interface. The rest of `pg` is built on these, without `unsafe`.
+//! Safe forms of the server's C interface. Outside this folder, only `batching` has `unsafe` code.
 //!
 //! Everything here runs on the backend's own thread, which pgrx checks on each call. An error in
 //! the server unwinds through Rust, and the abort that follows frees what the server allocated.
+//!
+//! This stands in for pgrx's `#[pg_extern]` and its types, for three reasons. They assume that
+//! every database is UTF-8. They fetch all of a long text, where a model needs only its start. And
+//! they generate the SQL, which here is written by hand so that it can be frozen at a release and
+//! upgraded from there.
 
 #![allow(unsafe_code)]
 
@@ -20,3 +25,4 @@ pub mod spi;
 pub mod text;
 pub mod trigger;
 pub mod value;
+pub mod worker;

@@ -6,17 +6,23 @@ use pgrx::pg_sys::{self, Datum};
 
 use super::array::split_nulls;
 use super::call::{Call, Returned};
-use super::value::ToSql;
+use super::value::{SqlType, ToSql};
 use crate::pg::error::{Error, Result};
 
 /// The columns of one row, in the order and of the types that the function declares.
 pub trait Columns {
+    fn sql_types() -> Vec<String>;
+
     fn datums(&self) -> Vec<Option<Datum>>;
 }
 
 macro_rules! columns_of {
     ($($column:ident $index:tt),+) => {
-        impl<$($column: ToSql),+> Columns for ($($column,)+) {
+        impl<$($column: ToSql + SqlType),+> Columns for ($($column,)+) {
+            fn sql_types() -> Vec<String> {
+                vec![$($column::sql_type()),+]
+            }
+
             fn datums(&self) -> Vec<Option<Datum>> {
                 vec![$(self.$index.to_datum()),+]
             }
@@ -44,7 +50,7 @@ unsafe fn form(row: &impl Columns, shape: pg_sys::TupleDesc) -> Result<pg_sys::H
     }
 }
 
-/// `RETURNS TABLE` or `SETOF` a composite type.
+/// The result of a function that `RETURNS TABLE`, or `SETOF` a composite type.
 pub struct Table<R>(pub Vec<R>);
 
 impl<R: Columns> Returned for Table<R> {
@@ -54,7 +60,10 @@ impl<R: Columns> Returned for Table<R> {
             pg_sys::InitMaterializedSRF(call.info(), 0);
             let set = (*call.info()).resultinfo.cast::<pg_sys::ReturnSetInfo>();
             for row in &self.0 {
-                pg_sys::tuplestore_puttuple((*set).setResult, form(row, (*set).setDesc)?);
+                pg_sys::check_for_interrupts!();
+                let tuple = form(row, (*set).setDesc)?;
+                pg_sys::tuplestore_puttuple((*set).setResult, tuple);
+                pg_sys::heap_freetuple(tuple);
             }
         }
         Ok(Some(Datum::null()))
@@ -74,5 +83,17 @@ impl<R: Columns> Returned for Record<R> {
             let tuple = form(&row, pg_sys::BlessTupleDesc(shape))?;
             Ok(Some(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data)))
         }
+    }
+}
+
+impl<R: Columns> SqlType for Record<R> {
+    fn sql_type() -> String {
+        format!("({})", R::sql_types().join(", "))
+    }
+}
+
+impl<R: Columns> SqlType for Table<R> {
+    fn sql_type() -> String {
+        format!("setof {}", Record::<R>::sql_type())
     }
 }

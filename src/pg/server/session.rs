@@ -3,6 +3,7 @@
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
@@ -15,13 +16,28 @@ pub fn user_name() -> String {
     )
 }
 
+/// The role that has this name now.
+pub fn role_named(name: &str) -> Option<Oid> {
+    // SAFETY: a catalog look-up, by a C string.
+    Some(unsafe { pg_sys::get_role_oid(text::to_cstring(name), true) })
+        .filter(|&role| role != Oid::INVALID)
+}
+
+/// `None` if the role was dropped.
+pub fn name_of_role(role: Oid) -> Option<String> {
+    // SAFETY: the server returns a C string, or null for a missing role.
+    unsafe {
+        let name = pg_sys::GetUserNameFromId(role, true);
+        (!name.is_null()).then(|| text::from_server(CStr::from_ptr(name).to_bytes()))
+    }
+}
+
 /// Whether the caller has the rights of `role`. Only a superuser has those of a missing role.
 pub fn acts_as(role: &str) -> bool {
-    // SAFETY: catalog look-ups, by a C string.
+    // SAFETY: catalog look-ups.
     unsafe {
-        let role = pg_sys::get_role_oid(text::to_cstring(role), true);
         pg_sys::superuser()
-            || role != Oid::INVALID && pg_sys::has_privs_of_role(pg_sys::GetUserId(), role)
+            || role_named(role).is_some_and(|it| pg_sys::has_privs_of_role(pg_sys::GetUserId(), it))
     }
 }
 
@@ -82,13 +98,50 @@ pub fn share_folder() -> PathBuf {
     }
 }
 
-/// Only while the library is being loaded.
-pub fn set_environment(name: &str, value: &str) {
-    // SAFETY: a backend has one thread until this library starts more.
-    unsafe { std::env::set_var(name, value) }
+/// Whether a database exists now, whatever the statement's snapshot shows.
+pub fn database_exists(database: Oid) -> bool {
+    let (cache, none) = (pg_sys::SysCacheIdentifier::DATABASEOID as i32, Datum::null());
+    // SAFETY: a catalog look-up.
+    unsafe { pg_sys::SearchSysCacheExists(cache, database.into(), none, none, none) }
+}
+
+/// The setting `temp_file_limit`, in bytes.
+pub fn temp_file_limit() -> Option<u64> {
+    // SAFETY: reads a setting, which is in kB and negative when there is no limit.
+    u64::try_from(unsafe { pg_sys::temp_file_limit }).ok().map(|kilobytes| kilobytes * 1024)
+}
+
+/// When the client's current command arrived. The queries that it runs inside functions share it.
+pub fn statement_start() -> pg_sys::TimestampTz {
+    // SAFETY: reads the transaction's state.
+    unsafe { pg_sys::GetCurrentStatementStartTimestamp() }
+}
+
+pub fn transaction_start() -> SystemTime {
+    // SAFETY: reads the transaction's state, and converts it.
+    let seconds =
+        unsafe { pg_sys::timestamptz_to_time_t(pg_sys::GetCurrentTransactionStartTimestamp()) };
+    SystemTime::UNIX_EPOCH + Duration::from_secs(seconds as u64)
+}
+
+/// Has `cleanup` run when this process exits. A terminated backend exits without unwinding, so no
+/// destructor runs then. `cleanup` must not panic, and there are only twenty such slots.
+pub fn at_exit(cleanup: fn()) {
+    unsafe extern "C-unwind" fn call(_: i32, cleanup: Datum) {
+        // SAFETY: the datum is the function pointer that was registered below.
+        unsafe { std::mem::transmute::<*mut (), fn()>(cleanup.cast_mut_ptr())() }
+    }
+    // SAFETY: a library is never unloaded, so the pointers stay valid.
+    unsafe { pg_sys::on_shmem_exit(Some(call), (cleanup as *const ()).into()) }
 }
 
 /// Unwinds if the statement was cancelled or has timed out.
 pub fn check_for_interrupts() {
     pg_sys::check_for_interrupts!();
+}
+
+/// Unwinds if a recursion is about to overflow the stack.
+pub fn check_stack_depth() {
+    // SAFETY: it only compares addresses.
+    unsafe { pg_sys::check_stack_depth() }
 }

@@ -8,7 +8,8 @@ pub trait Check {
     /// The hint for a value that is refused.
     const EXPECTED: &CStr;
 
-    fn accepts(value: &str) -> bool;
+    /// `value` is in the database's encoding, and may be of any length.
+    fn accepts(value: &[u8]) -> bool;
 }
 
 pub fn define_checked<C: Check>(
@@ -41,7 +42,7 @@ unsafe extern "C-unwind" fn check<C: Check>(
     // SAFETY: a setting with a default always has a C string, and the server only reads the hint.
     unsafe {
         pg_sys::GUC_check_errhint_string = C::EXPECTED.as_ptr().cast_mut();
-        CStr::from_ptr(*value).to_str().is_ok_and(C::accepts)
+        C::accepts(CStr::from_ptr(*value).to_bytes())
     }
 }
 

@@ -67,3 +67,16 @@ pub fn refreshed<T>(work: impl FnOnce() -> T) -> T {
         result
     }
 }
+
+/// Has `callback` run whenever a transaction commits or aborts. It must not panic.
+pub fn after_each_transaction(callback: fn()) {
+    unsafe extern "C-unwind" fn call(event: pg_sys::XactEvent::Type, callback: *mut c_void) {
+        use pg_sys::XactEvent::{XACT_EVENT_ABORT, XACT_EVENT_COMMIT, XACT_EVENT_PREPARE};
+        if [XACT_EVENT_COMMIT, XACT_EVENT_ABORT, XACT_EVENT_PREPARE].contains(&event) {
+            // SAFETY: the pointer is the function that was registered below.
+            unsafe { std::mem::transmute::<*mut c_void, fn()>(callback)() }
+        }
+    }
+    // SAFETY: a library is never unloaded, so the pointers stay valid.
+    unsafe { pg_sys::RegisterXactCallback(Some(call), callback as *mut c_void) }
+}

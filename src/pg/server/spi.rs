@@ -7,15 +7,15 @@ use std::ptr;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::text;
-use super::value::{FromSql, ToSql, Typed};
+use super::value::{BuiltIn, FromSql, ToSql};
 use crate::pg::error::{Error, Result};
 
 pub trait Parameter: ToSql {
-    fn sql_type(&self) -> Oid;
+    fn type_oid(&self) -> Oid;
 }
 
-impl<T: ToSql + Typed> Parameter for T {
-    fn sql_type(&self) -> Oid {
+impl<T: ToSql + BuiltIn> Parameter for T {
+    fn type_oid(&self) -> Oid {
         T::TYPE
     }
 }
@@ -28,7 +28,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn optional<T: FromSql + Typed>(&self, column: usize) -> Result<Option<T>> {
+    pub fn optional<'a, T: FromSql<'a> + BuiltIn>(&'a self, column: usize) -> Result<Option<T>> {
         let (number, mut null) = (column as c_int + 1, false);
         // SAFETY: a row is only lent while its result is alive, and the type is checked.
         unsafe {
@@ -40,7 +40,7 @@ impl Row {
         }
     }
 
-    pub fn get<T: FromSql + Typed>(&self, column: usize) -> Result<T> {
+    pub fn get<'a, T: FromSql<'a> + BuiltIn>(&'a self, column: usize) -> Result<T> {
         self.optional(column)?.ok_or_else(|| Error::internal("a column is unexpectedly NULL"))
     }
 }
@@ -164,7 +164,7 @@ impl Bound {
         let (values, nulls) = super::array::split_nulls(parameters.iter().map(|p| p.to_datum()));
         Self {
             count: parameters.len() as c_int,
-            types: parameters.iter().map(|parameter| parameter.sql_type()).collect(),
+            types: parameters.iter().map(|parameter| parameter.type_oid()).collect(),
             values,
             nulls: nulls.into_iter().map(|null| if null { b'n' } else { b' ' } as c_char).collect(),
         }

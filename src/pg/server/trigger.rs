@@ -1,15 +1,15 @@
 //! The row that a trigger is about to write.
 
 use std::ffi::{CStr, c_int};
+use std::marker::PhantomData;
 use std::ptr;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::call::{Call, Returned};
-use super::text::{self, Prefix};
-use super::value::{FromSql, ToSql};
-use crate::error::quoted;
-use crate::opinion::Opinion;
+use super::text::{self, MAX_STRING_BYTES, Prefix};
+use super::value::{FromSql, SqlType, ToSql, sql_type};
+use crate::error::{quoted, within_limit};
 use crate::pg::error::{Code, Error, Result};
 
 /// A call from `BEFORE INSERT OR UPDATE ... FOR EACH ROW`.
@@ -21,14 +21,17 @@ pub struct RowTrigger<'a> {
 /// A column that is stored as `text` is.
 pub struct TextColumn(c_int);
 
-/// A column of type `opinion`, or of a domain over it.
-pub struct OpinionColumn {
+/// A column of the extension's type that `T` stands for, or of a domain over it.
+pub struct Column<T> {
     number: c_int,
     domain: Option<Oid>,
+    values: PhantomData<T>,
 }
 
 /// The row to write.
 pub struct NewRow(pg_sys::HeapTuple);
+
+sql_type!(NewRow = "trigger");
 
 impl Returned for NewRow {
     fn deliver(self, _: &Call) -> Result<Option<Datum>> {
@@ -47,13 +50,15 @@ impl<'a> RowTrigger<'a> {
             .then(|| Self { data, function: call.function() })
     }
 
-    pub fn arguments(&self) -> Vec<String> {
+    pub fn arguments(&self) -> Result<Vec<String>> {
         // SAFETY: a trigger has `tgnargs` C strings.
         unsafe {
             let trigger = &*self.data.tg_trigger;
-            (0..trigger.tgnargs as usize)
-                .map(|i| text::from_server(CStr::from_ptr(*trigger.tgargs.add(i)).to_bytes()))
-                .collect()
+            let arguments =
+                (0..trigger.tgnargs as usize).map(|i| CStr::from_ptr(*trigger.tgargs.add(i)));
+            let bytes = arguments.clone().map(CStr::count_bytes).sum();
+            within_limit("the length of a trigger's arguments in bytes", bytes, MAX_STRING_BYTES)?;
+            Ok(arguments.map(|argument| text::from_server(argument.to_bytes())).collect())
         }
     }
 
@@ -67,24 +72,24 @@ impl<'a> RowTrigger<'a> {
         is_text.then_some(TextColumn(number)).ok_or_else(|| wrong_type(name, "a text type"))
     }
 
-    pub fn opinion_column(&self, name: &str) -> Result<OpinionColumn> {
+    pub fn column_of<T: SqlType>(&self, name: &str) -> Result<Column<T>> {
         let (number, declared) = self.column(name)?;
         // SAFETY: catalog look-ups. The type is in the schema of the trigger's function.
-        let (base, opinion) = unsafe {
-            let opinion = pg_sys::GetSysCacheOid(
+        let (base, expected) = unsafe {
+            let expected = pg_sys::GetSysCacheOid(
                 pg_sys::SysCacheIdentifier::TYPENAMENSP as i32,
                 pg_sys::Anum_pg_type_oid as i16,
-                c"opinion".as_ptr().into(),
+                text::to_cstring(&T::sql_type()).into(),
                 pg_sys::get_func_namespace(self.function).into(),
                 Datum::null(),
                 Datum::null(),
             );
-            (pg_sys::getBaseType(declared), opinion)
+            (pg_sys::getBaseType(declared), expected)
         };
-        if base != opinion {
-            return Err(wrong_type(name, "type opinion"));
+        if base != expected {
+            return Err(wrong_type(name, &format!("type {}", T::sql_type())));
         }
-        Ok(OpinionColumn { number, domain: (declared != base).then_some(declared) })
+        Ok(Column { number, domain: (declared != base).then_some(declared), values: PhantomData })
     }
 
     fn column(&self, name: &str) -> Result<(c_int, Oid)> {
@@ -136,18 +141,18 @@ impl<'a> RowTrigger<'a> {
         self.text_in(self.unchanged().0, column)
     }
 
-    /// `None` for an insert too.
+    /// The text before an update. It is `None` for NULL, and in an insert.
     pub fn old_text<const N: usize>(&self, column: &TextColumn) -> Result<Option<Prefix<N>>> {
         self.old().map_or(Ok(None), |row| self.text_in(row, column))
     }
 
-    pub fn has_opinion(&self, column: &OpinionColumn) -> bool {
+    pub fn has_value<T>(&self, column: &Column<T>) -> bool {
         self.datum(self.unchanged().0, column.number).is_some()
     }
 
-    pub fn with_opinion(&self, column: &OpinionColumn, opinion: Option<Opinion>) -> NewRow {
-        let (mut number, mut null) = (column.number, opinion.is_none());
-        let mut value = opinion.to_datum().unwrap_or(Datum::null());
+    pub fn with_value<T: ToSql>(&self, column: &Column<T>, value: Option<T>) -> NewRow {
+        let (mut number, mut null) = (column.number, value.is_none());
+        let mut value = value.to_datum().unwrap_or(Datum::null());
         // SAFETY: the column's type was checked, and each array has the one entry announced.
         unsafe {
             if let Some(domain) = column.domain {

@@ -1,29 +1,77 @@
 //! Rust values as datums.
 
+use std::marker::PhantomData;
+
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::opinion::Opinion;
-use crate::pg::error::{Code, Error, Result};
+use crate::pg::error::Result;
 
-pub trait FromSql: Sized {
+/// A value that is read from a datum, which it may borrow for `'a`.
+pub trait FromSql<'a>: Sized {
     /// # Safety
-    /// `datum` is a live value, not NULL, of the SQL type that `Self` stands for.
+    /// `datum` is not NULL, is of the SQL type that `Self` stands for, and lives for `'a`.
     unsafe fn from_datum(datum: Datum) -> Result<Self>;
 }
 
 pub trait ToSql {
-    /// Allocated in the current memory context. `None` is NULL.
+    /// The datum is allocated in the current memory context. `None` is NULL.
     fn to_datum(&self) -> Option<Datum>;
 }
 
-/// Stands for a built-in type, and so can be a parameter or a column of a query.
-pub trait Typed {
+/// A Rust type that stands for an SQL type in the declaration of a function.
+pub trait SqlType {
+    /// The name that `format_type` gives it.
+    fn sql_type() -> String;
+}
+
+/// Implements [`SqlType`]: `sql_type!(i32 = "integer")`.
+macro_rules! sql_type {
+    ($($rust:ty = $sql:literal),+ $(,)?) => {$(
+        impl $crate::pg::server::value::SqlType for $rust {
+            fn sql_type() -> String {
+                $sql.to_owned()
+            }
+        }
+    )+};
+}
+pub(crate) use sql_type;
+
+/// Makes a Rust type an argument and a result, given its conversions from and to the bytes of a
+/// variable-length SQL type.
+macro_rules! varlena_type {
+    ($rust:ty = $sql:literal, $decode:expr, $encode:expr) => {
+        $crate::pg::server::value::sql_type!($rust = $sql);
+
+        #[allow(unsafe_code)]
+        const _: () = {
+            use ::pgrx::pg_sys::Datum;
+            use $crate::pg::server::value::{FromSql, ToSql, varlena, with_bytes};
+
+            impl FromSql<'_> for $rust {
+                unsafe fn from_datum(datum: Datum) -> $crate::pg::error::Result<Self> {
+                    // SAFETY: the type is of variable length.
+                    unsafe { with_bytes(datum, $decode) }
+                }
+            }
+
+            impl ToSql for $rust {
+                fn to_datum(&self) -> Option<Datum> {
+                    Some(varlena(&$encode(self)))
+                }
+            }
+        };
+    };
+}
+pub(crate) use varlena_type;
+
+/// A Rust type that stands for a built-in type, and so can be a parameter or a column of a query.
+pub trait BuiltIn {
     const TYPE: Oid;
 }
 
 macro_rules! by_value {
     ($($rust:ty = $sql:ident),+) => {$(
-        impl FromSql for $rust {
+        impl FromSql<'_> for $rust {
             #[inline]
             unsafe fn from_datum(datum: Datum) -> Result<Self> {
                 // SAFETY: the caller vouches for the type.
@@ -38,12 +86,15 @@ macro_rules! by_value {
             }
         }
 
-        impl Typed for $rust {
+        impl BuiltIn for $rust {
             const TYPE: Oid = pg_sys::$sql;
         }
     )+};
 }
 by_value!(bool = BOOLOID, i32 = INT4OID, i64 = INT8OID, f64 = FLOAT8OID, Oid = OIDOID);
+
+sql_type!(bool = "boolean", i32 = "integer", i64 = "bigint", f64 = "double precision");
+sql_type!(Oid = "regclass", () = "void", Bytea = "bytea", Received<'_> = "internal");
 
 impl<T: ToSql> ToSql for Option<T> {
     fn to_datum(&self) -> Option<Datum> {
@@ -57,15 +108,20 @@ impl<T: ToSql + ?Sized> ToSql for &T {
     }
 }
 
-impl<T: Typed> Typed for Option<T> {
+impl<T: SqlType> SqlType for Option<T> {
+    fn sql_type() -> String {
+        T::sql_type()
+    }
+}
+
+impl<T: BuiltIn> BuiltIn for Option<T> {
     const TYPE: Oid = T::TYPE;
 }
 
-impl<T: Typed + ?Sized> Typed for &T {
+impl<T: BuiltIn + ?Sized> BuiltIn for &T {
     const TYPE: Oid = T::TYPE;
 }
 
-/// `void`.
 impl ToSql for () {
     fn to_datum(&self) -> Option<Datum> {
         Some(Datum::null())
@@ -90,6 +146,16 @@ pub unsafe fn with_bytes<T>(datum: Datum, read: impl FnOnce(&[u8]) -> T) -> T {
     }
 }
 
+/// The length of a varlena's content, found without fetching or decompressing it.
+///
+/// # Safety
+/// `datum` is a live varlena.
+pub unsafe fn raw_length(datum: Datum) -> usize {
+    // SAFETY: the caller vouches for the datum.
+    unsafe { pg_sys::toast_raw_datum_size(datum) - pg_sys::VARHDRSZ }
+}
+
+/// A copy of `bytes` as a varlena, in the current memory context.
 pub fn varlena(bytes: &[u8]) -> Datum {
     // The server refuses anything near this length with an error of its own.
     let length = bytes.len().min(1 << 30) as i32;
@@ -97,51 +163,74 @@ pub fn varlena(bytes: &[u8]) -> Datum {
     unsafe { pg_sys::cstring_to_text_with_len(bytes.as_ptr().cast(), length) }.into()
 }
 
-/// `bytea`, or any other type whose value is a run of bytes.
-pub struct Bytes<B = Vec<u8>>(pub B);
+/// The type `bytea`, for [`Borrowed`] and [`Encoded`].
+pub struct Bytea;
 
-impl FromSql for Bytes {
+/// A value of the variable-length SQL type that `T` stands for, left where the server put it.
+pub struct Borrowed<'a, T>(Datum, PhantomData<(&'a [u8], T)>);
+
+impl<T> Borrowed<'_, T> {
+    #[inline]
+    pub fn read<R>(&self, read: impl FnOnce(&[u8]) -> R) -> R {
+        // SAFETY: the datum outlives `self`.
+        unsafe { with_bytes(self.0, read) }
+    }
+}
+
+impl<'a, T> FromSql<'a> for Borrowed<'a, T> {
+    #[inline]
     unsafe fn from_datum(datum: Datum) -> Result<Self> {
-        // SAFETY: the caller vouches for the type.
-        Ok(Self(unsafe { with_bytes(datum, <[u8]>::to_vec) }))
+        Ok(Self(datum, PhantomData))
     }
 }
 
-impl<B: AsRef<[u8]>> ToSql for Bytes<B> {
+impl<T: SqlType> SqlType for Borrowed<'_, T> {
+    fn sql_type() -> String {
+        T::sql_type()
+    }
+}
+
+impl BuiltIn for Borrowed<'_, Bytea> {
+    const TYPE: Oid = pg_sys::BYTEAOID;
+}
+
+/// The bytes of a value of the variable-length SQL type that `T` stands for.
+pub struct Encoded<T>(Vec<u8>, PhantomData<T>);
+
+impl<T> Encoded<T> {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self(bytes, PhantomData)
+    }
+}
+
+impl<T> ToSql for Encoded<T> {
     fn to_datum(&self) -> Option<Datum> {
-        Some(varlena(self.0.as_ref()))
+        Some(varlena(&self.0))
     }
 }
 
-impl<B> Typed for Bytes<B> {
+impl<T: SqlType> SqlType for Encoded<T> {
+    fn sql_type() -> String {
+        T::sql_type()
+    }
+}
+
+impl BuiltIn for Encoded<Bytea> {
     const TYPE: Oid = pg_sys::BYTEAOID;
 }
 
 /// The `internal` argument of a type's receive function: all that is left of the message.
-pub struct Received(pub Vec<u8>);
+pub struct Received<'a>(pub &'a [u8]);
 
-impl FromSql for Received {
+impl<'a> FromSql<'a> for Received<'a> {
     unsafe fn from_datum(datum: Datum) -> Result<Self> {
         let buffer = datum.cast_mut_ptr::<pg_sys::StringInfoData>();
-        // SAFETY: the datum is a `StringInfo`, and `pq_getmsgbytes` checks the length.
+        // SAFETY: the datum is a `StringInfo` that lives for `'a`, and `pq_getmsgbytes` checks
+        // the length.
         unsafe {
             let length = (*buffer).len - (*buffer).cursor;
             let start = pg_sys::pq_getmsgbytes(buffer, length);
-            Ok(Self(std::slice::from_raw_parts(start.cast(), length as usize).to_vec()))
+            Ok(Self(std::slice::from_raw_parts(start.cast(), length as usize)))
         }
-    }
-}
-
-impl FromSql for Opinion {
-    unsafe fn from_datum(datum: Datum) -> Result<Self> {
-        // SAFETY: `opinion` is a varlena.
-        unsafe { with_bytes(datum, Self::from_bytes) }
-            .map_err(Error::coded(Code::ERRCODE_DATA_CORRUPTED))
-    }
-}
-
-impl ToSql for Opinion {
-    fn to_datum(&self) -> Option<Datum> {
-        Some(varlena(&self.to_bytes()))
     }
 }

@@ -7,9 +7,10 @@ use std::{fs, process};
 
 use serde::{Deserialize, Serialize};
 
-use crate::pg::engine::Interrupts;
+use crate::leftovers::Temporary;
 use crate::pg::error::Result;
 use crate::pg::folders;
+use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::report;
 use crate::pg::server::rows::Record;
@@ -31,6 +32,7 @@ pub struct Reporter {
     model: String,
     reported: Throttle,
     noticed: Throttle,
+    file: Temporary,
 }
 
 #[derive(Default)]
@@ -49,7 +51,9 @@ impl Throttle {
 
 impl Reporter {
     pub fn new(model: &str) -> Self {
+        folders::remove_leftovers_at_exit();
         Self {
+            file: Temporary::new(folders::progress_report(process::id())),
             model: model.to_owned(),
             reported: Throttle::default(),
             noticed: Throttle::default(),
@@ -68,15 +72,9 @@ impl Reporter {
         let write = || {
             let draft = tempfile::NamedTempFile::new_in(folders::scratch().ok()?).ok()?;
             fs::write(&draft, serde_json::to_vec(&report).ok()?).ok()?;
-            draft.persist(folders::progress_report(process::id())).ok()
+            draft.persist(self.file.path()).ok()
         };
         write();
-    }
-}
-
-impl Drop for Reporter {
-    fn drop(&mut self) {
-        fs::remove_file(folders::progress_report(process::id())).ok();
     }
 }
 

@@ -7,12 +7,12 @@ use super::verdict::{decline, objection, store};
 use super::{Outcome, Run};
 use crate::model::exchange::Source;
 use crate::pg::catalog::{self, Model, NewVersion};
-use crate::pg::engine::{self, Interrupts};
-use crate::pg::error::Result;
+use crate::pg::error::{Code, Error, Result};
+use crate::pg::runtime::{self, Interrupts};
 use crate::pg::server::call::{Call, export};
-use crate::pg::server::report;
+use crate::pg::server::{report, session};
 use crate::pg::tables::{Labeled, Outliers};
-use crate::pg::{folders, rights};
+use crate::pg::{folders, rights, scorer};
 use crate::train::{self, Corpus, Options, Start, Trained};
 
 export!(enn_train);
@@ -39,7 +39,7 @@ fn enn_train(
     let options = Options::parse(&options.unwrap_or_else(|| json!({})), start.architecture())?;
     let labeled = Labeled::open(labeled, &text_column, &label_column, group_column.as_deref())?;
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
-    let runtime = engine::runtime()?;
+    let runtime = runtime::current()?;
 
     let source = format!("trained on {}", labeled.name);
     let run = Run::start(call, &model, &source)?;
@@ -62,19 +62,35 @@ pub fn read_corpus(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Cor
     let mut corpus = Corpus::new(&folders::scratch()?)?;
     labeled.read(|rows| {
         rows.iter().try_for_each(|row| {
-            Ok(corpus.add_labeled(&row.text, &row.label, row.group.as_deref())?)
+            corpus.add_labeled(&row.text, &row.label, row.group.as_deref())?;
+            check_temp_file_limit(&corpus)
         })
     })?;
     if let Some(outliers) = outliers {
-        outliers.read(|texts| texts.iter().try_for_each(|text| Ok(corpus.add_outlier(text)?)))?;
+        outliers.read(|texts| {
+            texts.iter().try_for_each(|text| {
+                corpus.add_outlier(text)?;
+                check_temp_file_limit(&corpus)
+            })
+        })?;
     }
     Ok(corpus)
+}
+
+/// The pool's threads read the corpus's file, so it cannot be one of those that the server counts.
+fn check_temp_file_limit(corpus: &Corpus) -> Result<()> {
+    let Some(limit) = session::temp_file_limit().filter(|&it| corpus.spooled_bytes() > it) else {
+        return Ok(());
+    };
+    let message = format!("temporary file size exceeds temp_file_limit ({}kB)", limit / 1024);
+    Err(Error::new(Code::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, message)
+        .with_hint("The start of each text is copied to a temporary file. Use fewer rows."))
 }
 
 fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Result<Outcome> {
     let Trained { checkpoint, metrics, holdout } = trained;
     let held_back = objection(model, &checkpoint.manifest, options.deploy, |deployed| {
-        let (scorer, runtime) = (engine::scorer(deployed)?, engine::runtime()?);
+        let (scorer, runtime) = (scorer::of(deployed)?, runtime::current()?);
         Ok(decline(&holdout.evaluate(&scorer, &runtime, &Interrupts)?, metrics))
     })?;
     let (metrics, settings) = (json!(metrics), json!(options));

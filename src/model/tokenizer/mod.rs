@@ -1,7 +1,15 @@
 //! From text to token ids, at a cost that does not grow with the text.
 
+mod files;
+mod growth;
+mod limits;
+mod wordpiece;
+
+pub(crate) use files::read;
+pub(crate) use limits::check_limits;
 use tokenizers::{PostProcessor, TruncationParams};
 
+use self::growth::Growth;
 use super::{Config, Vocabulary};
 use crate::{Error, Result};
 
@@ -36,6 +44,7 @@ pub enum Tokenizer {
 
 pub struct Pieces {
     inner: tokenizers::Tokenizer,
+    growth: Growth,
     max_tokens: usize,
     vocabulary: usize,
     special_tokens: usize,
@@ -43,6 +52,7 @@ pub struct Pieces {
 
 impl Tokenizer {
     pub fn new(json: &[u8], config: &Config, max_tokens: usize) -> Result<Self> {
+        let growth = Growth::read(json)?;
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(malformed)?;
         let special_tokens = inner.get_post_processor().map_or(0, |post| post.added_tokens(false));
         if !(special_tokens + 1..=config.max_tokens()).contains(&max_tokens) {
@@ -53,7 +63,8 @@ impl Tokenizer {
         inner.with_padding(None).with_truncation(Some(truncation)).map_err(malformed)?;
         // "[SEP]" in a user's text is text.
         inner.set_encode_special_tokens(true);
-        let pieces = Pieces { inner, max_tokens, vocabulary: config.vocabulary, special_tokens };
+        let pieces =
+            Pieces { inner, growth, max_tokens, vocabulary: config.vocabulary, special_tokens };
         Ok(Self::Pieces(Box::new(pieces)))
     }
 
@@ -83,6 +94,7 @@ impl Pieces {
     }
 
     fn ids(&self, text: &str) -> Result<Vec<u32>> {
+        self.growth.check(text)?;
         let mut ids = self.inner.encode_fast(text, true).map_err(malformed)?.get_ids().to_vec();
         ids.truncate(self.max_tokens);
         match ids.iter().find(|&&id| id as usize >= self.vocabulary) {

@@ -1,0 +1,53 @@
+//! The threads and the device that this backend computes on.
+
+use std::rc::Rc;
+
+use super::error::Result;
+use super::server::local::backend_local;
+use super::server::{report, session};
+use super::settings::{self, Arithmetic};
+use crate::engine::Runtime;
+use crate::watch::Watch;
+
+backend_local! {
+    /// The runtime, with the arithmetic and the number of threads that it was built for.
+    static CURRENT: Option<((Arithmetic, usize), Rc<Runtime>)>;
+}
+
+/// Lets a cancel or a timeout stop the core, and passes its notices to the client.
+pub struct Interrupts;
+
+impl Watch for Interrupts {
+    fn check(&self) -> crate::Result<()> {
+        session::check_for_interrupts();
+        Ok(())
+    }
+
+    fn notice(&self, message: &str) {
+        report::notice(message);
+    }
+}
+
+/// This backend's runtime, rebuilt when its settings change or a parallel plan starts.
+pub fn current() -> Result<Rc<Runtime>> {
+    let key @ (Arithmetic { device, precision, gpu_bytes }, threads) =
+        (settings::arithmetic()?, settings::threads());
+    if let Some((_, runtime)) = CURRENT.with(|it| it.borrow().clone()).filter(|it| it.0 == key) {
+        return Ok(runtime);
+    }
+    let runtime = Rc::new(Runtime::new(threads, device, precision)?.with_gpu_bytes(gpu_bytes));
+    CURRENT.with(|current| current.replace(Some((key, Rc::clone(&runtime)))));
+    Ok(runtime)
+}
+
+/// The rows that are worth gathering before they are scored. Asking does not open a device.
+pub fn batch_rows() -> usize {
+    CURRENT.with(|current| {
+        current.borrow().as_ref().map_or(Runtime::CPU_TEXTS_AT_ONCE, |it| it.1.texts_at_once())
+    })
+}
+
+/// Lets go of the threads and the device.
+pub fn release() {
+    CURRENT.with(|current| current.take());
+}

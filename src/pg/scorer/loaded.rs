@@ -1,0 +1,110 @@
+//! The models that this backend has open.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+
+use super::builder::Loading;
+use super::memo::Memo;
+use crate::engine::Scorer;
+use crate::os::ReleaseMemory;
+use crate::pg::catalog::Version;
+use crate::pg::error::Result;
+use crate::pg::runtime;
+use crate::pg::server::local::backend_local;
+use crate::pg::server::session;
+use crate::pg::settings::{self, Arithmetic};
+
+/// The models that stay open between transactions.
+const IDLE_MODELS: usize = 4;
+
+/// Within a transaction more stay open, up to this many and this much private memory. Each takes
+/// a file descriptor, of which the server leaves few to spare.
+const MAX_MODELS: usize = 64;
+const MAX_PRIVATE_BYTES: usize = 1 << 30;
+
+pub struct Loaded {
+    pub scorer: Rc<Scorer>,
+    arithmetic: Arithmetic,
+    memo: RefCell<Memo>,
+    /// The start of the statement that the memo belongs to.
+    statement: Cell<i64>,
+}
+
+backend_local! {
+    /// The most recently used comes first.
+    static LOADED: Vec<Rc<Loaded>>;
+}
+
+impl Loaded {
+    pub fn memo(&self) -> RefMut<'_, Memo> {
+        let statement = session::statement_start();
+        if self.statement.replace(statement) != statement {
+            self.memo.take();
+        }
+        self.memo.borrow_mut()
+    }
+}
+
+/// The version's model, if it is open.
+pub fn find(version: &Version) -> Result<Option<Rc<Loaded>>> {
+    let arithmetic = settings::arithmetic()?;
+    let is_wanted =
+        |it: &Rc<Loaded>| it.arithmetic == arithmetic && *it.scorer.origin() == version.origin;
+    Ok(LOADED.with(|loaded| {
+        let mut loaded = loaded.borrow_mut();
+        let index = loaded.iter().position(is_wanted)?;
+        loaded[..=index].rotate_right(1);
+        Some(Rc::clone(&loaded[0]))
+    }))
+}
+
+/// The version's model, opened if it is not open or if its cache file was damaged.
+pub fn usable(version: &Version) -> Result<Rc<Loaded>> {
+    match find(version)? {
+        Some(known) if known.scorer.is_usable() => return Ok(known),
+        Some(_) => drop(LOADED.with(|loaded| loaded.borrow_mut().remove(0))),
+        None => {}
+    }
+    let (manifest, origin) = ((*version.manifest).clone(), version.origin.clone());
+    let (cache, runtime) = (version.cache()?, runtime::current()?);
+    let scorer =
+        Scorer::open(manifest, origin, version, Some(&cache), &runtime, &Loading(version))?;
+    let fresh = Rc::new(Loaded {
+        scorer: Rc::new(scorer),
+        arithmetic: settings::arithmetic()?,
+        memo: RefCell::default(),
+        statement: Cell::default(),
+    });
+    LOADED.with(|loaded| {
+        let mut loaded = loaded.borrow_mut();
+        loaded.insert(0, Rc::clone(&fresh));
+        // A query that has too many models usually takes them in turn. Closing the one used just
+        // before keeps the others open, where closing the oldest would reload at every row.
+        while is_overfull(&loaded) {
+            loaded.remove(1);
+        }
+    });
+    Ok(fresh)
+}
+
+fn is_overfull(loaded: &[Rc<Loaded>]) -> bool {
+    let bytes: usize = loaded.iter().map(|model| model.scorer.private_bytes()).sum();
+    loaded.len() > MAX_MODELS || loaded.len() > IDLE_MODELS && bytes > MAX_PRIVATE_BYTES
+}
+
+/// Closes all but the last few models. It runs at the end of each transaction, and cannot fail.
+pub fn trim() {
+    LOADED.with(|loaded| {
+        if let Some(mut loaded) = loaded.try_borrow_mut().ok().filter(|it| it.len() > IDLE_MODELS) {
+            let _release = ReleaseMemory;
+            loaded.truncate(IDLE_MODELS);
+        }
+    });
+}
+
+/// Lets go of every model, and of the threads and the device.
+pub fn unload() {
+    let _release = ReleaseMemory;
+    LOADED.with(|loaded| loaded.take());
+    runtime::release();
+}
