@@ -2,15 +2,11 @@
 
 use std::thread;
 
-use rand::SeedableRng;
-use rand::seq::IndexedRandom;
-use rand_chacha::ChaCha8Rng;
-
 use crate::harness::{Db, eventually};
 
-const NODE: &str = "Custom Scan (EnnBatch)";
+pub const NODE: &str = "Custom Scan (EnnBatch)";
 
-fn database() -> Db {
+pub fn database() -> Db {
     let mut db = Db::with_model();
     db.run(
         "CREATE TABLE t AS SELECT id, shop, CASE WHEN id % 17 > 0 THEN text END AS body,
@@ -24,6 +20,12 @@ fn database() -> Db {
          CREATE TABLE high (model text, op opinion, body text, shop int, id int NOT NULL);
          ALTER TABLE parted ATTACH PARTITION high DEFAULT;
          INSERT INTO parted TABLE t;
+         CREATE INDEX ON parted (shop);
+         CREATE TABLE lone (LIKE t) PARTITION BY RANGE (id);
+         CREATE TABLE only_part PARTITION OF lone DEFAULT;
+         INSERT INTO lone TABLE t;
+         CREATE INDEX ON lone (shop);
+         CREATE INDEX ON shops (shop);
          CREATE VIEW guarded WITH (security_barrier) AS SELECT * FROM t WHERE shop <> 3;
          CREATE TABLE copied (id int, result text);
          CREATE FUNCTION noisy(id int) RETURNS bool LANGUAGE plpgsql
@@ -34,7 +36,7 @@ fn database() -> Db {
 }
 
 /// All that a client can see of a statement, whose changes are then undone.
-fn outcome(
+pub fn outcome(
     db: &mut Db,
     batching: bool,
     settings: &str,
@@ -50,121 +52,6 @@ fn outcome(
 
 fn is_batched(db: &mut Db, sql: &str) -> bool {
     db.text(&format!("EXPLAIN (VERBOSE) {sql}")).contains(NODE)
-}
-
-const SHAPES: [&str; 24] = [
-    "SELECT id, $score FROM $table WHERE $filter $end",
-    "SELECT id, $score, $score FROM $table WHERE $filter AND $test $end",
-    "SELECT id FROM $table WHERE $test AND $filter $end",
-    "SELECT id FROM $table WHERE $test OR $filter $end",
-    "SELECT id, $filter, $score FROM $table $end",
-    "SELECT id, name, $score FROM $table JOIN shops USING (shop) WHERE $filter $end",
-    "SELECT id, name FROM $table LEFT JOIN shops USING (shop) WHERE $test $end",
-    "SELECT id, $score FROM $table WHERE $filter ORDER BY 2, 1 LIMIT 9",
-    "SELECT shop, count($score), max(($score)::text) FROM $table WHERE $filter GROUP BY 1",
-    "SELECT shop, prevalence_agg(body) FROM $table WHERE $filter GROUP BY 1 ORDER BY 1 LIMIT 12",
-    "SELECT count($score) FILTER (WHERE $filter) FROM $table",
-    "SELECT DISTINCT ($score)::text FROM $table WHERE $filter",
-    "SELECT id, lag($score) OVER (ORDER BY id) FROM $table WHERE $filter $end",
-    "SELECT name, (SELECT count($score) FROM $table WHERE shop = s.shop AND $filter) FROM shops AS s",
-    "SELECT name, x FROM shops AS s, LATERAL (SELECT $score AS x FROM $table WHERE shop >= s.shop AND $filter LIMIT 7) AS q",
-    "SELECT name FROM shops AS s WHERE EXISTS (SELECT FROM $table WHERE shop = s.shop AND $test)",
-    "WITH q AS MATERIALIZED (SELECT id, $score AS x FROM $table WHERE $filter) SELECT * FROM q $end",
-    "SELECT ($score)::text FROM $table WHERE $filter UNION ALL SELECT body FROM $table WHERE $test LIMIT 450",
-    "SELECT id, generate_series(1, id % 3), $score FROM $table WHERE $filter $end",
-    "INSERT INTO copied SELECT id, $score FROM $table WHERE $filter $end RETURNING *",
-    "CREATE TABLE made AS SELECT id, $score AS x FROM $table WHERE $filter; TABLE made",
-    "UPDATE $table SET op = enn_opinion(body), body = 'seen' WHERE $filter RETURNING id, op",
-    "UPDATE $table AS u SET op = enn_opinion(body) FROM shops AS s WHERE s.shop = u.id % 20 AND $test RETURNING id, op",
-    "DELETE FROM $table WHERE $test AND $filter RETURNING id",
-];
-
-const PARTS: [(&str, &[&str]); 6] = [
-    ("$table", &["t", "t", "parted", "guarded"]),
-    (
-        "$test",
-        &["($score)::text < '0.01'", "vacuity(body) < 0.02", "NOT enn_is_ood(enn_opinion(body))"],
-    ),
-    (
-        "$score",
-        &[
-            "enn_opinion(body)",
-            "vacuity(body)",
-            "dissonance(body)",
-            "enn_label(enn_opinion(lower(body) || ' good', 'm', 1))",
-            "vacuity(coalesce(body, 'bad'))",
-            "enn_opinion(body, model)",
-            "vacuity(body || 1 / (250 - id))",
-            "CASE WHEN id % 2 = 0 THEN vacuity(body) END",
-            "coalesce(op, enn_opinion(body))",
-        ],
-    ),
-    (
-        "$filter",
-        &[
-            "true",
-            "true",
-            "id % 3 = 0",
-            "id BETWEEN 20 AND 300",
-            "shop IN (2, 3, 7)",
-            "100 / (200 - id) < 9",
-            "noisy(id)",
-            "id > (SELECT max(shop) FROM shops)",
-        ],
-    ),
-    (
-        "$end",
-        &[
-            "",
-            "",
-            "LIMIT 0",
-            "LIMIT 150",
-            "OFFSET 70 LIMIT 99",
-            "ORDER BY id DESC",
-            "ORDER BY id LIMIT 180",
-        ],
-    ),
-    (
-        "$plan",
-        &[
-            "",
-            "",
-            "SET LOCAL enable_seqscan = off",
-            "SET LOCAL enable_hashagg = off",
-            "SET LOCAL enable_hashjoin = off",
-            "SET LOCAL enable_hashjoin = off; SET LOCAL enable_nestloop = off",
-        ],
-    ),
-];
-
-fn filled(template: &str, random: &mut ChaCha8Rng) -> String {
-    let mut sql = template.to_owned();
-    for (blank, choices) in PARTS {
-        while sql.contains(blank) {
-            sql = sql.replacen(blank, choices.choose(random).unwrap(), 1);
-        }
-    }
-    sql
-}
-
-#[test]
-fn random_queries_give_the_same_rows_order_errors_and_notices() {
-    let (mut db, random) = (database(), &mut ChaCha8Rng::seed_from_u64(7));
-    let (mut batched, mut failed) = (0, 0);
-    for shape in SHAPES.repeat(15) {
-        let (plan, sql) = (filled("$plan", random), filled(shape, random));
-        let expected = outcome(&mut db, false, &plan, &sql);
-        assert!(outcome(&mut db, true, &plan, &sql) == expected, "{plan}; {sql}");
-        if let Err(message) = &expected.0 {
-            assert!(
-                message.contains("by zero") || message.contains("\"nope\""),
-                "{message}: {sql}"
-            );
-            failed += 1;
-        }
-        batched += usize::from(is_batched(&mut db, sql.split(';').next().unwrap()));
-    }
-    assert!(batched > 90 && failed > 20, "{batched} were batched, and {failed} failed");
 }
 
 #[test]
@@ -251,4 +138,50 @@ fn row_security_holds() {
         assert!(found.0.unwrap()[0].starts_with("4|"));
     }
     assert!(is_batched(&mut db, "SELECT enn_opinion(body) FROM t"));
+}
+
+#[test]
+fn the_inner_side_of_a_merge_join_can_go_back() {
+    let mut db = database();
+    let plan = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_nestloop = off";
+    let sql = "SELECT a.shop FROM t AS a JOIN lone AS b USING (shop) WHERE vacuity(b.body) >= 0
+               ORDER BY 1 LIMIT 20";
+    let explained = outcome(&mut db, true, plan, &format!("EXPLAIN {sql}")).0.unwrap().concat();
+    assert!(explained.contains("Merge Join"), "{explained}");
+    assert_eq!(outcome(&mut db, true, plan, sql).0.unwrap(), ["0"; 20]);
+}
+
+#[test]
+fn a_sort_under_a_limit_keeps_its_bound() {
+    let mut db = database();
+    db.run(
+        "CREATE TABLE wide AS SELECT n AS id, hashint4(n) % 1000 AS rank, 'good ' || repeat(md5(n::text), 6) AS body
+         FROM generate_series(1, 20000) AS n;
+         ANALYZE wide; SET work_mem = '64kB'; SET temp_file_limit = 0",
+    );
+    let sql = "SELECT id, vacuity(body) FROM wide ORDER BY rank LIMIT 30";
+    let plan = db.text(&format!("EXPLAIN ANALYZE {sql}"));
+    assert!(plan.contains("top-N heapsort"), "{plan}");
+    assert_eq!(outcome(&mut db, true, "", sql), outcome(&mut db, false, "", sql));
+}
+
+#[test]
+fn a_condition_that_fails_past_the_limit_is_never_reached() {
+    let mut db = database();
+    db.run(
+        "SET plan_cache_mode = force_generic_plan;
+         PREPARE limited (int) AS SELECT count(*) FROM (
+             SELECT vacuity(text) FROM labeled WHERE id <= 200 OR id < 100 / $1 LIMIT 200) AS scored
+         WHERE vacuity >= 0",
+    );
+    assert_eq!(db.text("EXECUTE limited(0)"), "200");
+}
+
+#[test]
+fn a_limit_is_batched_whether_or_not_parallel_plans_are_allowed() {
+    let mut db = database();
+    for workers in [0, 2] {
+        db.run(&format!("SET max_parallel_workers_per_gather = {workers}"));
+        assert!(is_batched(&mut db, "SELECT vacuity(body) FROM t LIMIT 100000"), "{workers}");
+    }
 }

@@ -167,6 +167,8 @@ fn a_damaged_or_deleted_cache_is_rebuilt() {
     for damage in damages {
         damage();
         assert_eq!(db.text(OPINIONS), before, "in a connection that had it mapped");
+        // That connection has no need to replace a file that was only deleted.
+        db.session().run(OPINIONS);
         damage();
         assert_eq!(db.session().text(OPINIONS), before, "in a new connection");
         assert!(fs::read(&file).unwrap() == intact);

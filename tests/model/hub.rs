@@ -1,98 +1,107 @@
-//! Downloads, from a stand-in for the hub on this machine.
+//! Downloads. Each test runs itself again, with the hub's variables pointing at a mock.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::process::Command;
-use std::{env, fs, thread};
+use std::{env, fs};
 
+use pg_enn::Result;
 use pg_enn::model::Backbone;
+use pg_enn::model::exchange::{Export, Import, ImportOptions, Source};
 use pg_enn::watch::Unwatched;
+use serde_json::json;
 
-use crate::support::{Recorder, assert_refused, in_project, tiny};
+use crate::mock_hub::{MockHub, uploads};
+use crate::support::{Recorder, assert_refused, tiny, tiny_model};
 
-/// Serves the fixtures as `test/NAME` to the right token. Like a mirror, it names a revision only to
-/// a HEAD. `test/renamed` leads to `test/bert`, and `test/stalled` never answers. `test/roberta`
-/// breaks off halfway through its weights, and will only send the rest.
-fn serve(listener: TcpListener) {
-    let mut stalled = Vec::new();
-    for mut stream in listener.incoming().flatten() {
-        let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-        let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-        let path: Vec<&str> = request[0].split([' ', '/']).collect();
-        let (method, model, file) = (path[0], path[3], path[6]);
-        let allowed = request.iter().any(|line| line.ends_with("Bearer secret"));
-        let range = request.iter().find_map(|line| line.strip_prefix("range: bytes="));
-        let start = range.map_or(0, |range| range.trim_end_matches('-').parse().unwrap());
-        let whole = fs::read(in_project("tests/model/fixtures").join(model).join(file));
-        let (head, body) = match (model, whole.as_deref()) {
-            ("stalled", _) => {
-                stalled.push(stream);
-                continue;
-            }
-            ("renamed", _) => {
-                (format!("302 Found\r\nlocation: /test/bert/resolve/main/{file}"), &[][..])
-            }
-            ("escaping", _) => {
-                ("200 OK\r\netag: ../../out\r\nx-repo-commit: 1".to_owned(), &[][..])
-            }
-            (_, Ok(whole)) if allowed && method == "HEAD" => {
-                (format!("200 OK\r\netag: \"{}\"\r\nx-repo-commit: 1", whole.len()), &[][..])
-            }
-            (_, Ok(whole)) if allowed => {
-                let breaks = (model, file, start) == ("roberta", "model.safetensors", 0);
-                let end = if breaks { whole.len() / 2 } else { whole.len() };
-                let length = whole.len() - start;
-                (format!("206 Partial Content\r\ncontent-length: {length}"), &whole[start..end])
-            }
-            _ => ("404 Not Found".to_owned(), &[][..]),
-        };
-        let head = format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n");
-        stream.write_all(&[head.as_bytes(), body].concat()).ok();
-    }
+fn weights(name: &str) -> Result<Vec<u8>> {
+    Backbone::from_hub(name, &Unwatched).map(|backbone| backbone.weights)
 }
 
-/// The variables are the process's, so the test runs itself again with them set.
 #[test]
-fn downloads_follow_the_hubs_variables_and_can_be_cancelled() {
-    if env::var("HF_TOKEN").is_ok_and(|token| token == "secret") {
-        return download(env::var("HF_HUB_OFFLINE").unwrap() == "1");
+fn downloads_are_cached_and_then_serve_offline() {
+    if uploads().is_none() {
+        let hub = MockHub::start();
+        hub.rerun_with(&[("HF_HUB_OFFLINE", "0")]);
+        hub.rerun_with(&[("HF_HUB_OFFLINE", "1")]);
+        let cached = "cache/models--test--bert/snapshots/1/model.safetensors";
+        return assert!(hub.home.path().join(cached).exists());
     }
-    let (listener, cache) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(|| serve(listener));
-    for offline in ["0", "1"] {
-        let run = Command::new(env::current_exe().unwrap())
-            .arg("downloads_follow_the_hubs_variables")
-            .env_clear()
-            .envs([
-                ("HF_ENDPOINT", &*endpoint),
-                ("HF_TOKEN", "secret"),
-                ("HF_HUB_OFFLINE", offline),
-            ])
-            .envs([("HF_HUB_CACHE", cache.path()), ("HOME", cache.path())])
-            .output()
-            .unwrap();
-        assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
-    }
-    assert!(cache.path().join("models--test--bert/snapshots/1/model.safetensors").exists());
-}
-
-fn download(offline: bool) {
-    let weights = |name| Backbone::from_hub(name, &Unwatched).map(|backbone| backbone.weights);
     assert_eq!(weights("test/bert").unwrap(), tiny("bert").weights);
     assert_eq!(weights("test/renamed").unwrap(), tiny("bert").weights);
-    assert_refused(weights("test/../bert"), "owner/model");
-    if offline {
+    if env::var("HF_HUB_OFFLINE").unwrap() == "1" {
         assert_refused(weights("test/distilbert"), "HF_HUB_OFFLINE");
-    } else {
-        assert_refused(weights("test/missing"), "404");
-        assert_refused(weights("test/escaping"), "the hub named no ETag");
-        assert_refused(weights("test/roberta"), "test/roberta/model.safetensors");
-        assert_eq!(weights("test/roberta").unwrap(), tiny("roberta").weights);
-        assert_refused(
-            Backbone::from_hub("test/stalled", &Recorder::cancelling_after(0)),
-            "cancelled",
-        );
     }
+}
+
+#[test]
+fn a_failing_hub_is_retried_resumed_or_reported_and_can_be_cancelled() {
+    if uploads().is_none() {
+        return MockHub::start().rerun_with(&[]);
+    }
+    assert_refused(weights("test/../bert"), "owner/model");
+    assert_refused(weights("test/missing"), "404");
+    assert_refused(weights("test/escaping"), "the hub named no ETag");
+    assert_refused(weights("test/short"), "the hub gave its size as");
+    assert_refused(
+        weights("test/failing"),
+        "tokenizer_config.json\": the hub answered 500 5 times",
+    );
+    assert_eq!(weights("test/busy").unwrap(), tiny("bert").weights);
+    assert_refused(weights("test/roberta"), "test/roberta/model.safetensors");
+    assert_eq!(weights("test/roberta").unwrap(), tiny("roberta").weights);
+    assert_refused(Backbone::from_hub("test/stalled", &Recorder::cancelling_after(0)), "cancelled");
+}
+
+#[test]
+fn a_token_is_trimmed_and_an_empty_one_leaves_the_token_file_in_force() {
+    if uploads().is_some() {
+        return assert_eq!(weights("test/bert").unwrap(), tiny("bert").weights);
+    }
+    MockHub::start().rerun_with(&[("HF_TOKEN", "secret\n")]);
+    let hub = MockHub::start();
+    let folder = hub.home.path().join(".cache/huggingface");
+    fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join("token"), "secret\n")).unwrap();
+    hub.rerun_with(&[("HF_TOKEN", "")]);
+}
+
+#[test]
+fn a_refusal_says_what_to_do_and_never_shows_the_token() {
+    if uploads().is_none() {
+        for (token, advice) in [
+            ("", "401: the name is wrong, or the model is private or gated"),
+            ("hf_private", "HF_TOKEN gives no access"),
+            ("hf_private\nx", "a character that no token has"),
+        ] {
+            MockHub::start().rerun_with(&[("HF_TOKEN", token), ("ADVICE", advice)]);
+        }
+        return;
+    }
+    let message = weights("test/bert").unwrap_err().to_string();
+    assert!(message.contains(&env::var("ADVICE").unwrap()), "{message}");
+    assert!(!message.contains("hf_private"), "{message}");
+}
+
+#[test]
+fn the_proxy_is_used_unless_no_proxy_names_the_host() {
+    if uploads().is_some() {
+        let is_direct = env::var("NO_PROXY").unwrap().contains("127.0.0.1");
+        return assert_eq!(weights("test/bert").is_ok(), is_direct);
+    }
+    // This proxy hangs up on everyone.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    for hosts in ["localhost, 127.0.0.1", "localhost"] {
+        MockHub::start().rerun_with(&[("HTTP_PROXY", &proxy), ("NO_PROXY", hosts)]);
+    }
+}
+
+#[test]
+fn an_export_that_is_imported_by_its_hub_name_keeps_its_calibration() {
+    let Some(uploads) = uploads() else { return MockHub::start().rerun_with(&[]) };
+    let model = tiny_model(json!({"epochs": 1}));
+    let (manifest, files) = (model.manifest.clone(), model.files.clone());
+    Export::of(model).unwrap().write(&uploads.join("exported"), &Unwatched).unwrap();
+    let import = Import::read(&Source::Hub("test/exported".into()), None, &Unwatched).unwrap();
+    let imported = import.convert(&ImportOptions::default(), &|| Ok(())).unwrap();
+    assert!(imported.manifest == manifest && imported.files == files);
 }

@@ -7,9 +7,13 @@ mod gradients;
 mod gru;
 mod hub;
 mod metrics;
+mod mock_hub;
 mod opinion;
 mod options;
 mod scoring;
+#[path = "../shared/mod.rs"]
+mod shared;
 mod support;
+mod tokenizer_files;
 mod training;
 mod words;

@@ -1,20 +1,27 @@
 use pg_enn::opinion::{Basis, Dirichlet, Fingerprint, Opinion, Origin};
-use rand::Rng;
-use rand_chacha::ChaCha8Rng;
+use proptest::collection::vec;
+use proptest::prelude::*;
 
-use crate::support::{assert_near, assert_refused, random};
+use crate::shared::{Damage, seeded_cases};
+use crate::support::{assert_near, assert_refused};
 
-fn any_opinion(random: &mut ChaCha8Rng) -> Opinion {
-    let strength = |_| 1.0 + random.random_range(-18f32..80.0).exp();
-    let alpha: Vec<f32> = (0..9).map(strength).collect();
-    let dirichlet = Dirichlet::new(alpha[..random.random_range(2..=9)].to_vec()).unwrap();
-    let mut name = || (0..random.random_range(1..9)).map(|_| random.random::<char>()).collect();
-    let (label, model) = (name(), name());
-    let origin =
-        Origin::new(model, random.random_range(1..=i32::MAX), Fingerprint(random.random()));
-    Opinion::new(dirichlet, label, random.random(), origin.ok().filter(|_| random.random()))
-        .unwrap()
-        .with_basis(if random.random() { Basis::Evidence } else { Basis::Softmax })
+prop_compose! {
+    fn any_origin()(model in "(?s).{1,8}", version in 1..=i32::MAX, hash: [u8; 8]) -> Option<Origin> {
+        Origin::new(model, version, Fingerprint(hash)).ok()
+    }
+}
+
+prop_compose! {
+    fn any_opinion()(
+        log_evidence in vec(-18f32..80.0, 2..=9),
+        label in "[^\0]{1,8}",
+        origin in prop_oneof![Just(None), any_origin()],
+        basis in prop_oneof![Just(Basis::Evidence), Just(Basis::Softmax)],
+        is_ood: bool,
+    ) -> Opinion {
+        let alpha = log_evidence.iter().map(|log| 1.0 + log.exp()).collect();
+        Opinion::new(Dirichlet::new(alpha).unwrap(), label, is_ood, origin).unwrap().with_basis(basis)
+    }
 }
 
 #[test]
@@ -36,43 +43,40 @@ fn three_classes_have_the_closed_forms() {
     assert_near(Dirichlet::from_f64(&[4.0; 3]).unwrap().entropy(), 3f64.ln(), 1e-12);
 }
 
-#[test]
-fn vacuity_and_dissonance_share_at_most_the_whole() {
-    let random = &mut random(1);
-    for _ in 0..500 {
-        let opinion = any_opinion(random);
-        let (vacuity, dissonance) =
-            (opinion.dirichlet().vacuity(), opinion.dirichlet().dissonance());
-        assert!(
-            vacuity > 0.0 && dissonance >= 0.0 && vacuity + dissonance <= 1.0 + 1e-9,
-            "{opinion}"
-        );
-    }
-}
+proptest! {
+    #![proptest_config(seeded_cases(3000))]
 
-#[test]
-fn both_stored_forms_round_trip_exactly() {
-    let random = &mut random(2);
-    for _ in 0..2000 {
-        let opinion = any_opinion(random);
-        assert_eq!(opinion.to_string().parse::<Opinion>().unwrap(), opinion);
-        assert_eq!(Opinion::from_bytes(&opinion.to_bytes()).unwrap(), opinion);
+    #[test]
+    fn vacuity_and_dissonance_share_at_most_the_whole(opinion in any_opinion()) {
+        let (vacuity, dissonance) = (opinion.dirichlet().vacuity(), opinion.dirichlet().dissonance());
+        prop_assert!(vacuity > 0.0 && dissonance >= 0.0 && vacuity + dissonance <= 1.0 + 1e-9);
     }
-}
 
-#[test]
-fn damaged_bytes_are_refused_or_are_the_only_form_of_another_opinion() {
-    let random = &mut random(3);
-    for _ in 0..5000 {
-        let mut bytes = any_opinion(random).to_bytes();
-        let at = random.random_range(0..bytes.len());
-        if random.random() {
-            bytes[at] = random.random()
-        } else {
-            bytes.truncate(at)
+    #[test]
+    fn both_stored_forms_round_trip_exactly(opinion in any_opinion()) {
+        prop_assert_eq!(&opinion.to_string().parse::<Opinion>()?, &opinion);
+        prop_assert_eq!(&Opinion::from_bytes(&opinion.to_bytes())?, &opinion);
+    }
+
+    #[test]
+    fn damaged_bytes_are_refused_or_are_the_only_form_of_another_opinion(
+        opinion in any_opinion(),
+        damage in Damage::any(),
+    ) {
+        let bytes = damage.applied_to(&opinion.to_bytes());
+        if let Ok(other) = Opinion::from_bytes(&bytes) {
+            prop_assert_eq!(other.to_bytes(), bytes);
         }
-        if let Ok(opinion) = Opinion::from_bytes(&bytes) {
-            assert_eq!(opinion.to_bytes(), bytes);
+    }
+
+    #[test]
+    fn damaged_text_is_refused_or_is_an_opinion_that_can_be_stored(
+        opinion in any_opinion(),
+        damage in Damage::any(),
+    ) {
+        let bytes = damage.applied_to(opinion.to_string().as_bytes());
+        if let Ok(other) = String::from_utf8_lossy(&bytes).parse::<Opinion>() {
+            prop_assert_eq!(Opinion::from_bytes(&other.to_bytes())?, other);
         }
     }
 }

@@ -2,5 +2,7 @@
 
 mod calibration;
 mod estimators;
+#[path = "../shared/mod.rs"]
+mod shared;
 mod simulation;
 mod sketches;

@@ -1,15 +1,22 @@
 //! Merging, the stored forms, and readers that are given damaged input.
 
-use pg_enn::opinion::OpinionView;
+use std::cell::Cell;
+
+use pg_enn::opinion::{Opinion, OpinionView};
 use pg_enn::prevalence::{Accumulator, Calibration, Level, Method, Row, Sketch};
 use pg_enn::watch::Unwatched;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::TestRunner;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use crate::shared::{Damage, seeded_cases};
 use crate::simulation::*;
 
 /// Two versions of a model, and `n` opinions of theirs, a tenth of them out of distribution.
-fn two_versions(classes: usize, n: usize) -> ([Sketch; 2], Vec<pg_enn::opinion::Opinion>) {
+fn two_versions(classes: usize, n: usize) -> ([Sketch; 2], Vec<Opinion>) {
     let (classifier, mut rng) = (Classifier::balanced(classes, 1.5), seeded(n as u64));
     let mut held_out = classifier.rows(&classifier.prior, 60, 0.3, &mut rng);
     held_out.iter_mut().for_each(|row| row.group = Some(rng.random_range(0..4)));
@@ -22,30 +29,44 @@ fn two_versions(classes: usize, n: usize) -> ([Sketch; 2], Vec<pg_enn::opinion::
     (versions, rows.iter().map(|row| opinion(row, Some(rng.random_range(1..=2)))).collect())
 }
 
-fn one_pass(versions: &[Sketch; 2], opinions: &[pg_enn::opinion::Opinion]) -> Sketch {
+fn one_pass(versions: &[Sketch; 2], opinions: &[Opinion]) -> Sketch {
     let mut sketch = versions[0].clone();
     sketch.merge(&versions[1]).unwrap();
     opinions.iter().for_each(|opinion| sketch.add(opinion).unwrap());
     sketch
 }
 
-#[test]
-fn merged_sketches_equal_one_pass() {
-    // The largest case makes the lattice coarsen, at different times in different splits.
-    for (classes, n) in [(2, 3000), (3, 200), (8, 12_000)] {
+proptest! {
+    #![proptest_config(seeded_cases(24))]
+
+    /// The largest cases make the lattice coarsen, at different times in different splits.
+    #[test]
+    fn merged_sketches_equal_one_pass(
+        (classes, n) in prop_oneof![(2..=2usize, 1..3000usize), (3..=5usize, 1..300usize), (8..=8usize, 11_000..12_000usize)],
+        shuffle: u64,
+        cuts in vec(any::<(Index, Index)>(), 1..10),
+    ) {
         let (versions, mut opinions) = two_versions(classes, n);
-        let (whole, mut rng) = (one_pass(&versions, &opinions), seeded(3));
-        for _ in 0..4 {
-            opinions.shuffle(&mut rng);
-            let chunks = opinions.chunks(rng.random_range(n / 10..n));
-            let mut pieces: Vec<Sketch> = chunks.map(|chunk| one_pass(&versions, chunk)).collect();
-            while pieces.len() > 1 {
-                pieces.shuffle(&mut rng);
-                let piece = pieces.pop().unwrap();
-                pieces[0].merge(&piece).unwrap();
-            }
-            assert_eq!(pieces[0].to_bytes().unwrap(), whole.to_bytes().unwrap());
+        let whole = one_pass(&versions, &opinions);
+        opinions.shuffle(&mut seeded(shuffle));
+        let mut pieces = Vec::new();
+        for (cut, _) in &cuts {
+            pieces.push(one_pass(&versions, &opinions.split_off(cut.index(opinions.len() + 1))));
         }
+        pieces.push(one_pass(&versions, &opinions));
+        for (_, partner) in &cuts {
+            let piece = pieces.pop().unwrap();
+            partner.get_mut(&mut pieces).merge(&piece)?;
+        }
+        prop_assert_eq!(pieces[0].to_bytes()?, whole.to_bytes()?);
+    }
+
+    #[test]
+    fn both_stored_forms_read_back_exactly(classes in 2..7usize, n in 0..400usize) {
+        let (versions, opinions) = two_versions(classes, n);
+        let sketch = one_pass(&versions, &opinions);
+        prop_assert_eq!(&Sketch::from_bytes(&sketch.to_bytes()?)?, &sketch);
+        prop_assert_eq!(&sketch.to_string().parse::<Sketch>()?, &sketch);
     }
 }
 
@@ -55,16 +76,6 @@ fn a_sketch_stops_growing() {
         let (versions, opinions) = two_versions(classes, 60_000);
         let bytes = one_pass(&versions, &opinions).to_bytes().unwrap().len();
         assert!(bytes < limit, "{bytes} bytes for {classes} classes");
-    }
-}
-
-#[test]
-fn both_stored_forms_read_back_exactly() {
-    for classes in [2, 5] {
-        let (versions, opinions) = two_versions(classes, 300);
-        let sketch = one_pass(&versions, &opinions);
-        assert_eq!(Sketch::from_bytes(&sketch.to_bytes().unwrap()).unwrap(), sketch);
-        assert_eq!(sketch.to_string().parse::<Sketch>().unwrap(), sketch);
     }
 }
 
@@ -120,7 +131,6 @@ fn exercise(sketch: &Sketch) {
 
 #[test]
 fn damaged_input_is_refused_or_harmless() {
-    let mut rng = seeded(4);
     for classes in [2, 3] {
         let (versions, opinions) = two_versions(classes, 12);
         let sketch = one_pass(&versions, &opinions);
@@ -140,20 +150,14 @@ fn damaged_input_is_refused_or_harmless() {
             (state, |bytes| Some(Accumulator::unpack(bytes).ok()?.sketch)),
         ];
         for (intact, read) in forms {
-            let mut accepted = 0;
-            for _ in 0..3000 {
-                let mut bytes = intact.clone();
-                let at = rng.random_range(0..bytes.len());
-                match rng.random_range(0..5) {
-                    0 => bytes.truncate(at),
-                    1 => drop(bytes.remove(at)),
-                    2 => bytes[at] = rng.random(),
-                    3 => bytes[at] = rng.random_range(b'0'..=b'9'),
-                    _ => drop(bytes.splice(at..at, vec![bytes[at]; rng.random_range(1..12)])),
-                }
-                accepted += read(&bytes).inspect(exercise).iter().count();
-            }
-            assert!((1..1500).contains(&accepted), "accepted {accepted}");
+            let accepted = Cell::new(0);
+            let outcome = TestRunner::new(seeded_cases(3000)).run(&Damage::any(), |damage| {
+                let sketch = read(&damage.applied_to(&intact));
+                accepted.update(|count| count + sketch.inspect(exercise).iter().count());
+                Ok(())
+            });
+            outcome.unwrap();
+            assert!((1..1500).contains(&accepted.get()), "accepted {}", accepted.get());
         }
     }
 }
