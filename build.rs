@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-const SOURCE: &str = "src/engine/gpu/attention.cu";
+const SOURCE: &str = "src/arch/bert/half/attention.cu";
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");

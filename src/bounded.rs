@@ -73,12 +73,12 @@ pub fn from_json<T: DeserializeOwned>(
     reader.failure.map_or(Ok(parsed), Err)
 }
 
-/// How much is parsed between two checks. It is also the longest string.
+/// This much is parsed between two checks for a cancel. It is also the limit on a string's length.
 const CHUNK_BYTES: usize = 1 << 16;
 
 struct Checked<'a> {
     rest: &'a [u8],
-    /// Inside a string: its length so far, and whether its last byte escapes the next.
+    /// Inside a string, this holds its length so far and whether its last byte escapes the next.
     string: Option<(usize, bool)>,
     watch: &'a dyn Watch,
     failure: Option<Error>,

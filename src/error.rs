@@ -65,12 +65,12 @@ impl Error {
         Self::Unsupported { problem: problem.to_string(), hint: hint.to_string() }
     }
 
-    /// For `map_err`: `fs::read(path).map_err(Error::io("read", path))`.
+    /// Makes a closure for `map_err`, as in `fs::read(path).map_err(Error::io("read", path))`.
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
 
-    /// What the user can do about it.
+    /// Says what the user can do about the error.
     pub fn hint(&self) -> Option<String> {
         match self {
             Self::UnknownOption { nearest, .. } => Some(format!("Did you mean \"{nearest}\"?")),
@@ -92,7 +92,7 @@ pub fn within_limit(what: impl Display, value: usize, limit: usize) -> Result<()
     Ok(())
 }
 
-/// A user's text for a message: quoted, shortened, and unable to forge a log line.
+/// Readies a user's text for a message. It is quoted, shortened, and unable to forge a log line.
 pub fn quoted(text: &str) -> String {
     const SHOWN: usize = 200;
     match text.char_indices().nth(SHOWN) {
@@ -101,7 +101,7 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// `"a", "b" and "c"`.
+/// Lists names for a message, as in `"a", "b" and "c"`.
 pub fn listed(names: &[impl AsRef<str>]) -> String {
     let names: Vec<_> = names.iter().map(|name| quoted(name.as_ref())).collect();
     match names.split_last() {

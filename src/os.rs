@@ -27,8 +27,8 @@ pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
 
-/// When dropped, hands freed memory back. For work that needs much more than the process goes on
-/// to need; declared first, it outlives that work's other values.
+/// This hands freed memory back to the system when it is dropped. Declare it first in work that
+/// needs much more memory than the process will go on to need, so that it is dropped last.
 pub struct ReleaseMemory;
 
 impl Drop for ReleaseMemory {

@@ -1,13 +1,16 @@
 //! How long work talks to whoever started it, so that the core never calls the server.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use crate::Result;
+use crate::{Error, Result};
 
-/// Called only on the thread that started the work.
+/// The caller's view of long work. Its methods are called only on the thread that started the work.
 pub trait Watch {
-    /// Stops the work, by an error or by unwinding. Called every few hundredths of a second.
+    /// Stops the work by returning an error, or by unwinding. It is called every few hundredths of
+    /// a second.
     fn check(&self) -> Result<()> {
         Ok(())
     }
@@ -21,10 +24,29 @@ pub trait Watch {
     fn building_cache(&self) {}
 }
 
-/// Work that nobody interrupts.
+/// A watch for work that nobody interrupts.
 pub struct Unwatched;
 
 impl Watch for Unwatched {}
+
+/// Tells work on other threads that its result is no longer wanted.
+#[derive(Clone, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+/// Stops the work when the watching thread leaves its scope, whether it returns or unwinds.
+pub(crate) struct StopOnDrop<'a>(pub &'a Stop);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.0.store(true, Ordering::Relaxed);
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -37,7 +59,7 @@ pub struct Progress {
     pub stage: Stage,
     pub done: usize,
     pub total: usize,
-    /// An estimate for this stage.
+    /// An estimate of the time that this stage still needs.
     pub time_left: Duration,
 }
 
@@ -49,7 +71,7 @@ impl Progress {
     }
 }
 
-/// Waits for another thread's result while `watch` allows. `None` if that thread gave up.
+/// Waits for another thread's result while `watch` allows. It gives `None` if that thread gave up.
 pub(crate) fn wait<T>(receiver: &Receiver<T>, watch: &dyn Watch) -> Result<Option<T>> {
     loop {
         watch.check()?;

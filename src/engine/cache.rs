@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use memmap2::Mmap;
 
-use super::cpu::Kernel;
-use super::sections::{LINE, Writer};
+use crate::kernels::Kernel;
+use crate::kernels::sections::{LINE, SectionWriter};
 use crate::opinion::Fingerprint;
 use crate::watch::Watch;
 use crate::{Error, Result, os};
 
-/// Its digits are the version of the packed layout.
+/// A cache file starts with these bytes, whose digits are the version of the packed layout.
 const MAGIC: &[u8; 8] = b"pgenn001";
 const EXTENSION: &str = "packed";
 
@@ -25,7 +25,7 @@ pub struct Cache {
     turn: Option<File>,
 }
 
-/// A packed model's sections.
+/// A packed model's sections, mapped from the cache or else held by this process alone.
 pub(super) enum Packed {
     Shared { memory: Mmap, file: File, stamp: Stamp },
     Private(Mmap),
@@ -34,7 +34,7 @@ pub(super) enum Packed {
 /// Whatever is done to a file alters one of these.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Stamp {
-    /// The size, and the time of the last write.
+    /// The file's size, and the time of its last write.
     content: (u64, i64, i64),
     links: u64,
     changed: (i64, i64),
@@ -76,7 +76,7 @@ impl Cache {
         Self { folder, turn: None }
     }
 
-    /// The models that have a file.
+    /// Lists the models that have a file in the cache.
     pub fn fingerprints(&self) -> Vec<Fingerprint> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         (entries.map(|entry| entry.path()))
@@ -85,7 +85,7 @@ impl Cache {
             .collect()
     }
 
-    /// Processes that have the file mapped are not disturbed.
+    /// Removes a model's file. Processes that have it mapped are not disturbed.
     pub fn remove(&self, fingerprint: Fingerprint) {
         fs::remove_file(self.path(fingerprint)).ok();
     }
@@ -117,7 +117,7 @@ impl Cache {
         &self,
         fingerprint: Fingerprint,
         watch: &dyn Watch,
-        build: impl FnOnce() -> Result<Writer>,
+        build: impl FnOnce() -> Result<SectionWriter>,
     ) -> Result<Packed> {
         if let Ok(packed) = self.open(fingerprint) {
             return Ok(packed);
@@ -179,7 +179,8 @@ impl Cache {
         }
     }
 
-    /// Not synced: a file torn by a crash fails its checksum.
+    /// Writes a model's file. It needs no fsync, because a file that a crash has torn fails its
+    /// checksum.
     fn write(&self, fingerprint: Fingerprint, sections: &[u8]) -> io::Result<()> {
         // One name for every draft, so that a killed process leaves at most one behind.
         let draft = self.folder.join("draft");

@@ -7,7 +7,7 @@ use crate::watch::Watch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WordEvidence {
-    /// Among the text's words, from 1.
+    /// The word's place among the text's words, counted from 1.
     pub position: usize,
     pub word: String,
     /// The label that loses most when the word is left out.
@@ -18,7 +18,7 @@ pub struct WordEvidence {
 }
 
 impl Scorer {
-    /// One row for each word that the model reads. Words are separated by white space.
+    /// Gives one row for each word that the model reads. Words are separated by white space.
     pub fn explain(
         &self,
         text: &str,
@@ -50,7 +50,7 @@ impl Scorer {
         Ok(words.iter().copied().zip(logits).enumerate().map(explain).collect())
     }
 
-    /// The words up to the token limit. Leaving one out must not draw a later one in.
+    /// Finds the words within the token limit, so that leaving one out cannot draw a later one in.
     fn words_read<'a>(&self, text: &'a str) -> Result<Vec<&'a str>> {
         let words: Vec<&str> = text.split_whitespace().take(self.manifest().max_tokens).collect();
         let tokens = |count: usize| self.tokenizer().encode(&words[..count].join(" "));

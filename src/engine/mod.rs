@@ -1,18 +1,15 @@
-//! Inference: from texts to opinions, on the CPU's kernels or on a GPU.
+//! Scoring: threads, devices, batches and the cache of packed weights. It knows no architecture.
 
-mod backend;
 mod cache;
-pub mod cpu;
 mod explain;
-pub mod gpu;
-mod gru;
 mod readout;
 mod runtime;
 mod scorer;
-pub(crate) mod sections;
 
 pub use cache::Cache;
 pub use explain::WordEvidence;
-pub(crate) use readout::AffineView;
-pub use runtime::{DeviceChoice, Precision, Runtime, Stop};
+pub use runtime::{DeviceChoice, Runtime};
 pub use scorer::Scorer;
+
+pub use crate::arch::Precision;
+pub use crate::deprecated::engine::*;

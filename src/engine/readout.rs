@@ -1,55 +1,28 @@
 //! The head and the density, applied to one text at a time so that its batch cannot matter.
 
-use super::cpu::{Kernel, rows};
-use super::sections::{Reader, Writer};
 use crate::Result;
-use crate::model::{Affine, Density, Dropout, Head, Pooling, Signals, States};
+use crate::kernels::sections::{SectionReader, SectionWriter};
+use crate::kernels::{Kernel, rows};
+use crate::model::{AffineView, Density, Dropout, Head, Pooling, Signals, States};
 
-/// The weight and bias of a linear map or a layer norm.
-#[derive(Clone, Copy)]
-pub struct AffineView<'a> {
-    pub weight: &'a [f32],
-    pub bias: &'a [f32],
-}
-
-impl<'a> AffineView<'a> {
-    pub fn write(affine: &Affine, writer: &mut Writer) -> Result<()> {
-        writer.push_tensor(&affine.weight)?;
-        writer.push_tensor(&affine.bias)
-    }
-
-    pub fn read(reader: &mut Reader<'a>) -> Self {
-        Self { weight: reader.take(), bias: reader.take() }
-    }
-
-    #[inline(always)]
-    fn apply(&self, x: &[f32]) -> Vec<f32> {
-        let mut y = self.bias.to_vec();
-        for (y, row) in y.iter_mut().zip(self.weight.chunks_exact(x.len())) {
-            *y += rows::dot(row, x);
-        }
-        y
-    }
-}
-
-/// One pass of a text through the encoder.
-pub struct Pass {
+/// The result of one pass of a text through the network.
+pub struct EncodedText {
     pub states: States,
-    /// Before the output layer.
+    /// The dropout to apply before the output layer, for a model that scores with it on.
     pub dropout: Option<Dropout>,
 }
 
-type Squash = fn(f32) -> f32;
+type Nonlinearity = fn(f32) -> f32;
 
 pub struct Readout<'a> {
     pooling: Pooling,
     output: AffineView<'a>,
-    dense: Option<(AffineView<'a>, Squash)>,
+    dense: Option<(AffineView<'a>, Nonlinearity)>,
     density: Option<(AffineView<'a>, &'a [f32])>,
 }
 
 impl<'a> Readout<'a> {
-    pub fn write(head: &Head, density: Option<&Density>, writer: &mut Writer) -> Result<()> {
+    pub fn write(head: &Head, density: Option<&Density>, writer: &mut SectionWriter) -> Result<()> {
         AffineView::write(head.output(), writer)?;
         if let Some(dense) = head.dense() {
             AffineView::write(dense, writer)?;
@@ -62,21 +35,22 @@ impl<'a> Readout<'a> {
         Ok(())
     }
 
-    pub fn read(pooling: Pooling, reader: &mut Reader<'a>) -> Self {
+    pub fn read(pooling: Pooling, reader: &mut SectionReader<'a>) -> Self {
         let output = AffineView::read(reader);
-        let squash: Option<Squash> = match pooling {
+        let nonlinearity: Option<Nonlinearity> = match pooling {
             Pooling::Mean | Pooling::State => None,
             Pooling::Pooled => Some(f32::tanh),
             Pooling::PooledRelu => Some(|x| x.max(0.0)),
         };
-        let dense = squash.map(|squash| (AffineView::read(reader), squash));
+        let dense = nonlinearity.map(|nonlinearity| (AffineView::read(reader), nonlinearity));
         let density =
             (reader.take::<u8>() == [1]).then(|| (AffineView::read(reader), reader.take()));
         Self { pooling, output, dense, density }
     }
 
-    /// `None` without a pass. Several give the logits of their mean probabilities.
-    pub fn signals(&self, passes: &[Pass]) -> Option<Signals> {
+    /// Applies the head and the density to a text's passes. A blank text has no pass, and gives
+    /// `None`. Several passes (Monte Carlo dropout) give the logits of their mean probabilities.
+    pub fn signals(&self, passes: &[EncodedText]) -> Option<Signals> {
         let (first, others) = passes.split_first()?;
         if others.is_empty() {
             return Some(self.signals_of(first));
@@ -90,7 +64,7 @@ impl<'a> Readout<'a> {
         Some(Signals::of_logits(sums.iter().map(|sum| sum.ln() as f32).collect()))
     }
 
-    fn signals_of(&self, Pass { states, dropout }: &Pass) -> Signals {
+    fn signals_of(&self, EncodedText { states, dropout }: &EncodedText) -> Signals {
         Kernel::best().vectorised(
             #[inline(always)]
             || {
@@ -105,8 +79,8 @@ impl<'a> Readout<'a> {
 
     #[inline(always)]
     fn features(&self, states: &States) -> Vec<f32> {
-        if let Some((dense, squash)) = self.dense {
-            return dense.apply(&states.first).into_iter().map(squash).collect();
+        if let Some((dense, nonlinearity)) = self.dense {
+            return dense.apply(&states.first).into_iter().map(nonlinearity).collect();
         }
         if self.pooling == Pooling::State {
             return states.first.clone();

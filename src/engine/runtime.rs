@@ -1,16 +1,16 @@
 //! The device and the threads that a process computes on.
 
 use std::str::FromStr;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
 use candle_core::Device;
 use once_cell::sync::OnceCell;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::cpu::Kernel;
+use crate::arch::{Hardware, Precision};
 use crate::error::quoted;
-use crate::watch::{self, Watch};
+use crate::kernels::Kernel;
+use crate::watch::{self, Stop, StopOnDrop, Watch};
 use crate::{Error, Result, memory, os};
 
 /// Room for the small allocations of any work, beyond what it asks for itself.
@@ -37,40 +37,18 @@ impl FromStr for DeviceChoice {
     }
 }
 
-/// How weights that are not being trained are multiplied. Asked for int8, a GPU uses 16 bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
-    Int8,
-    F32,
-}
-
-/// Tells work on other threads that its result is no longer wanted.
-#[derive(Clone, Default)]
-pub struct Stop(std::sync::Arc<AtomicBool>);
-
-impl Stop {
-    pub fn check(&self) -> Result<()> {
-        if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
-    }
-}
-
-struct StopOnDrop<'a>(&'a Stop);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.0.store(true, Ordering::Relaxed);
-    }
-}
-
 pub struct Runtime {
     threads: usize,
-    precision: Precision,
-    device: Device,
-    /// The most that one model may take of a GPU.
-    gpu_bytes: usize,
-    /// Why `auto` came to the CPU.
+    hardware: Hardware,
+    /// The reason why the choice `auto` fell back to the CPU.
     why_no_gpu: Option<String>,
     pool: OnceCell<ThreadPool>,
+}
+
+impl AsRef<Hardware> for Runtime {
+    fn as_ref(&self) -> &Hardware {
+        &self.hardware
+    }
 }
 
 impl Runtime {
@@ -94,30 +72,28 @@ impl Runtime {
         };
         Ok(Self {
             threads: threads.max(1),
-            precision,
-            device,
-            gpu_bytes: usize::MAX,
+            hardware: Hardware { device, precision, gpu_bytes: usize::MAX },
             why_no_gpu,
             pool: OnceCell::new(),
         })
     }
 
     pub fn with_gpu_bytes(self, gpu_bytes: usize) -> Self {
-        Self { gpu_bytes, ..self }
+        Self { hardware: Hardware { gpu_bytes, ..self.hardware }, ..self }
     }
 
     pub fn gpu_bytes(&self) -> usize {
-        self.gpu_bytes
+        self.hardware.gpu_bytes
     }
 
     /// The texts that are worth gathering before they are scored. It also bounds the memory for their
     /// tokens and states.
     pub fn texts_at_once(&self) -> usize {
-        if self.device.is_cpu() { Self::CPU_TEXTS_AT_ONCE } else { 4096 }
+        if self.hardware.device.is_cpu() { Self::CPU_TEXTS_AT_ONCE } else { 4096 }
     }
 
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.hardware.device
     }
 
     pub fn threads(&self) -> usize {
@@ -125,17 +101,17 @@ impl Runtime {
     }
 
     pub fn precision(&self) -> Precision {
-        self.precision
+        self.hardware.precision
     }
 
-    /// The rows of `enn_info()`.
+    /// Gives the rows of `enn_info()`.
     pub fn describe(&self) -> Vec<(&'static str, String)> {
-        let device = match self.device.location() {
+        let device = match self.hardware.device.location() {
             candle_core::DeviceLocation::Cuda { gpu_id } => format!("cuda:{gpu_id}"),
             _ => "cpu".to_owned(),
         };
         let (precision, kernel) = match self.precision() {
-            Precision::Int8 if self.device.is_cpu() => ("int8", Kernel::best().name()),
+            Precision::Int8 if self.hardware.device.is_cpu() => ("int8", Kernel::best().name()),
             Precision::Int8 => ("f16", "cuda"),
             Precision::F32 => ("f32", "candle"),
         };

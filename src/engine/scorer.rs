@@ -1,21 +1,17 @@
 //! One model, loaded and ready to give opinions.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::backend::{Backend, Input};
+use super::Runtime;
 use super::cache::{Cache, Packed};
-use super::cpu::PackedEncoder;
-use super::readout::{Pass, Readout};
-use super::sections::{Reader, Writer};
-use super::{Runtime, Stop};
-use crate::model::{
-    self, Batch, Body, Config, Density, Dropout, Manifest, NetworkFiles, Part, Signals, States,
-    Store, Tokenizer, Vocabulary,
-};
+use super::readout::{EncodedText, Readout};
+use crate::arch::{self, Architecture, Description, Input, ScoringForm, WeightFiles};
+use crate::kernels::sections::{SectionReader, SectionWriter};
+use crate::model::{self, Density, Dropout, Manifest, ModelFile, Signals, States, Store, Tokenize};
 use crate::opinion::{Opinion, Origin};
-use crate::watch::Watch;
+use crate::watch::{Stop, Watch};
 use crate::{Result, os};
 
 /// While this many texts are encoded, the next are tokenized.
@@ -29,14 +25,14 @@ pub struct Scorer {
 
 struct Loaded {
     manifest: Manifest,
-    tokenizer: Tokenizer,
-    /// The configuration, the tokenizer, the readout, and any weights that the backend packs.
+    tokenizer: Box<dyn Tokenize>,
+    /// The configuration, the tokenizer, the readout, and any weights that the architecture packs.
     packed: Packed,
-    backend: Backend,
+    form: Box<dyn ScoringForm>,
 }
 
 impl Scorer {
-    /// With a `cache` that already holds the model, nothing is read from `store`.
+    /// Loads a model. If `cache` already holds it, nothing is read from `store`.
     pub fn open(
         manifest: Manifest,
         origin: Origin,
@@ -45,51 +41,59 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Self> {
+        let architecture = arch::named(manifest.architecture)?;
+        Self::open_as(architecture, manifest, origin, store, cache, runtime, watch)
+    }
+
+    /// Does what [`Self::open`] does, for an architecture that the caller supplies.
+    pub fn open_as(
+        architecture: &dyn Architecture,
+        manifest: Manifest,
+        origin: Origin,
+        store: &dyn Store,
+        cache: Option<&Cache>,
+        runtime: &Runtime,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
         let _release = os::ReleaseMemory;
-        let load = || load(&manifest, store, runtime, watch);
-        let (packed, body) = if Backend::is_packed(manifest.architecture, runtime) {
+        let load = || load(architecture, &manifest, store, runtime, watch);
+        let (packed, form) = if let Some(packing) = architecture.packing(runtime.as_ref()) {
             let pack = || {
-                let (mut sections, body) = load()?;
-                if let Body::BagOfWords(words) = &body {
-                    sections.push_tensor(words)?;
-                } else if let Body::Transformer(encoder) = &body {
-                    let sample = sample(&read_tokenizer(sections.bytes(), &manifest)?.1)?;
-                    runtime.run(watch, |stop| {
-                        PackedEncoder::write(encoder, &sample, &mut sections, stop)
-                    })?;
-                }
+                let (model, files, mut sections) = load()?;
+                runtime.run(watch, |stop| packing.pack(&model, files, &mut sections, stop))?;
                 Ok(sections)
             };
-            match cache {
-                Some(cache) => (cache.open_or_build(origin.fingerprint(), watch, pack)?, None),
-                None => (Packed::Private(pack()?.finish()?), None),
-            }
+            let packed = match cache {
+                Some(cache) => cache.open_or_build(origin.fingerprint(), watch, pack)?,
+                None => Packed::Private(pack()?.finish()?),
+            };
+            let form = packing.open(&describe(&manifest, &mut SectionReader(packed.sections())))?;
+            (packed, form)
         } else {
-            let (sections, body) = load()?;
-            (Packed::Private(sections.finish()?), Some(body))
+            let (model, files, sections) = load()?;
+            let form = runtime
+                .run(watch, |_| architecture.scoring_form(&model, files, runtime.as_ref()))?;
+            (Packed::Private(sections.finish()?), form)
         };
-        let (config, tokenizer) = read_tokenizer(packed.sections(), &manifest)?;
-        let backend = match (body, config) {
-            (Some(body), _) => runtime.run(watch, |_| Backend::new(body, runtime))?,
-            (None, Some(config)) => Backend::Int8(config, Mutex::default()),
-            (None, None) => Backend::BagOfWords { classes: manifest.labels.len() },
-        };
-        Ok(Self { origin, model: Arc::new(Loaded { manifest, tokenizer, packed, backend }) })
+        let tokenizer =
+            architecture.tokenizer(&describe(&manifest, &mut SectionReader(packed.sections())))?;
+        Ok(Self { origin, model: Arc::new(Loaded { manifest, tokenizer, packed, form }) })
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.model.manifest
     }
 
-    pub(super) fn tokenizer(&self) -> &Tokenizer {
-        &self.model.tokenizer
+    pub(super) fn tokenizer(&self) -> &dyn Tokenize {
+        &*self.model.tokenizer
     }
 
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
-    /// False once the cache file was changed or removed. The model must then be opened again.
+    /// This is false once the cache file has been changed or removed. The model must then be opened
+    /// again.
     pub fn is_intact(&self) -> bool {
         self.model.packed.is_intact()
     }
@@ -105,10 +109,10 @@ impl Scorer {
     pub(crate) fn private_bytes(&self) -> usize {
         /// A parsed tokenizer is about this many times the size of its file.
         const TOKENIZER_GROWTH: usize = 25;
-        let bytes = |part| self.manifest().files.get(&part).map_or(0, |file| file.bytes as usize);
+        let bytes = |kind| self.manifest().files.get(&kind).map_or(0, |file| file.bytes as usize);
         let is_shared = matches!(self.model.packed, Packed::Shared { .. });
-        TOKENIZER_GROWTH * bytes(Part::Tokenizer)
-            + if is_shared { 0 } else { bytes(Part::Backbone) }
+        TOKENIZER_GROWTH * bytes(ModelFile::Tokenizer)
+            + if is_shared { 0 } else { bytes(ModelFile::Backbone) }
     }
 
     pub fn opinions(
@@ -127,7 +131,7 @@ impl Scorer {
         })
     }
 
-    /// `None` for a blank text.
+    /// Gives each text's logits and its distance from the training rows, or `None` if it is blank.
     pub fn signals(
         &self,
         texts: &[&str],
@@ -137,7 +141,7 @@ impl Scorer {
         self.map(texts, runtime, watch, |passes, readout| Ok(readout.signals(passes)))
     }
 
-    /// `None` for a blank text.
+    /// Gives the network's pooled output for each text, or `None` if it is blank.
     pub fn states(
         &self,
         texts: &[&str],
@@ -154,7 +158,7 @@ impl Scorer {
         texts: &[&str],
         runtime: &Runtime,
         watch: &dyn Watch,
-        finish: impl Fn(&[Pass], &Readout) -> Result<T> + Sync,
+        finish: impl Fn(&[EncodedText], &Readout) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let model = Arc::clone(&self.model);
         let mut results = Vec::with_capacity(texts.len());
@@ -172,10 +176,10 @@ impl Loaded {
         &self,
         texts: &[String],
         stop: &Stop,
-        finish: &(impl Fn(&[Pass], &Readout) -> Result<T> + Sync),
+        finish: &(impl Fn(&[EncodedText], &Readout) -> Result<T> + Sync),
     ) -> Result<Vec<T>> {
-        let mut reader = Reader(self.packed.sections());
-        let _already_parsed = [reader.take::<u8>(), reader.take()];
+        let mut reader = SectionReader(self.packed.sections());
+        describe(&self.manifest, &mut reader);
         let readout = Readout::read(self.manifest.pooling, &mut reader);
         let tokenize = |texts: &[String]| -> Result<Vec<_>> {
             let encode = |text: &String| stop.check().and_then(|()| self.tokenizer.encode(text));
@@ -184,7 +188,7 @@ impl Loaded {
         let mut stages = texts.chunks(TEXTS_PER_STAGE);
         let (mut tokens, mut results) = (tokenize(stages.next().unwrap_or_default())?, Vec::new());
         while !tokens.is_empty() {
-            let encode = || self.encode(&tokens, Reader(reader.0), stop);
+            let encode = || self.encode(&tokens, SectionReader(reader.0), stop);
             let (passes, next) = match stages.next() {
                 Some(texts) => rayon::join(encode, || tokenize(texts)),
                 None => (encode(), Ok(Vec::new())),
@@ -200,85 +204,63 @@ impl Loaded {
         Ok(results)
     }
 
-    /// For each text one pass, or several with dropout on, or none if it is blank.
+    /// Runs the network. A text gets one pass, or several with Monte Carlo dropout, or none if it
+    /// is blank.
     fn encode(
         &self,
         texts: &[Option<Vec<u32>>],
-        packed: Reader,
+        packed: SectionReader,
         stop: &Stop,
-    ) -> Result<Vec<Vec<Pass>>> {
+    ) -> Result<Vec<Vec<EncodedText>>> {
         let rate = self.manifest.mc_dropout;
         let (mut owners, mut inputs) = (Vec::new(), Vec::<Input>::new());
         for (text, ids) in
             texts.iter().enumerate().filter_map(|(i, ids)| Some((i, ids.as_deref()?)))
         {
             match rate {
-                Some(_) => inputs.extend(Dropout::passes(ids).map(|seed| (ids, Some(seed)))),
-                None => inputs.push((ids, None)),
+                Some(_) => inputs.extend(
+                    Dropout::passes(ids).map(|seed| Input { ids, dropout_seed: Some(seed) }),
+                ),
+                None => inputs.push(Input { ids, dropout_seed: None }),
             }
             owners.resize(inputs.len(), text);
         }
-        let mut passes: Vec<Vec<Pass>> = texts.iter().map(|_| Vec::new()).collect();
-        for ((states, (_, seed)), text) in
-            self.backend.encode(&inputs, packed, stop)?.into_iter().zip(inputs).zip(owners)
+        let mut passes: Vec<Vec<EncodedText>> = texts.iter().map(|_| Vec::new()).collect();
+        for ((states, input), text) in
+            self.form.states(&inputs, packed, stop)?.into_iter().zip(inputs).zip(owners)
         {
-            passes[text].push(Pass {
+            passes[text].push(EncodedText {
                 states,
-                dropout: seed.zip(rate).map(|(seed, rate)| Dropout { seed, rate }),
+                dropout: input.dropout_seed.zip(rate).map(|(seed, rate)| Dropout { seed, rate }),
             });
         }
         Ok(passes)
     }
 }
 
-/// With the configuration, which only a transformer has.
-fn read_tokenizer(sections: &[u8], manifest: &Manifest) -> Result<(Option<Config>, Tokenizer)> {
-    let (mut reader, max_tokens) = (Reader(sections), manifest.max_tokens);
-    let (config, tokenizer) = (reader.take(), reader.take());
-    if !manifest.architecture.is_transformer() {
-        return Ok((
-            None,
-            Tokenizer::Words { vocabulary: Vocabulary::parse(tokenizer)?, max_tokens },
-        ));
-    }
-    let config = Config::parse(config)?;
-    Ok((Some(config), Tokenizer::new(tokenizer, &config, max_tokens)?))
+/// Reads the first two sections, which [`load`] wrote.
+fn describe<'a>(manifest: &'a Manifest, sections: &mut SectionReader<'a>) -> Description<'a> {
+    Description { manifest, config: sections.take().into(), tokenizer: sections.take().into() }
 }
 
-/// Ordinary text, for packing. Which inputs are large hardly depends on what it says.
-fn sample(tokenizer: &Tokenizer) -> Result<Batch> {
-    const TEXTS: [&str; 5] = [
-        "We waited forty minutes for a table, and when the food came it was cold. Never again!",
-        "What a lovely surprise: friendly people, a fair price, and everything works as promised.",
-        "How many rivers cross the border, and which of them is the longest?",
-        "The committee said on Tuesday that exports fell by 4.2% in the third quarter of 2019.",
-        "please reset my password, i can't log in since the last update",
-    ];
-    TEXTS.iter().filter_map(|text| tokenizer.encode(text).transpose()).collect()
-}
-
-/// The sections that every backend needs, and the weights.
-fn load(
-    manifest: &Manifest,
+/// Reads a model's files, and writes the sections that every model has: its description and its readout.
+fn load<'a>(
+    architecture: &dyn Architecture,
+    manifest: &'a Manifest,
     store: &dyn Store,
     runtime: &Runtime,
     watch: &dyn Watch,
-) -> Result<(Writer, Body)> {
+) -> Result<(Description<'a>, WeightFiles, SectionWriter)> {
     manifest.require_memory("load the model")?;
-    let mut sections = Writer::default();
-    let config = manifest.architecture.is_transformer().then(|| manifest.read(Part::Config, store));
-    sections.push(&config.transpose()?.unwrap_or_default());
-    sections.push(&manifest.read(Part::Tokenizer, store)?);
-    let files = NetworkFiles::read(manifest, store)?;
-    let density = (manifest.files.contains_key(&Part::Density))
-        .then(|| manifest.read(Part::Density, store))
-        .transpose()?;
+    let (model, files) = (Description::read(manifest, store)?, WeightFiles::read(manifest, store)?);
+    let density = manifest.read_optional(ModelFile::Density, store)?;
+    let mut sections = SectionWriter::default();
+    sections.push(&model.config);
+    sections.push(&model.tokenizer);
     runtime.run(watch, |_| {
-        let network =
-            files.parse(manifest, Backend::first_device(manifest.architecture, runtime))?;
-        let hidden = network.body.width();
-        let density = density.map(|bytes| Density::parse(&bytes, hidden)).transpose()?;
-        Readout::write(&network.head, density.as_ref(), &mut sections)?;
-        Ok((sections, network.body))
-    })
+        let hidden_size = architecture.hidden_size(&model)?;
+        let density = density.map(|bytes| Density::parse(&bytes, hidden_size)).transpose()?;
+        Readout::write(&files.head(manifest, hidden_size)?, density.as_ref(), &mut sections)
+    })?;
+    Ok((model, files, sections))
 }

@@ -15,7 +15,8 @@ pub struct OodReport {
 }
 
 impl OodReport {
-    /// From scores that are higher on stranger text. `None` when either sample is empty.
+    /// Computes the figures from scores that are higher on stranger text. It gives `None` when
+    /// either sample is empty.
     pub fn new(familiar: &[f32], outliers: &[f32]) -> Option<Self> {
         if familiar.is_empty() || outliers.is_empty() {
             return None;

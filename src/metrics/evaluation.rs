@@ -40,7 +40,7 @@ struct ClassCounts {
 pub struct Evaluation {
     basis: Basis,
     classes: Vec<ClassCounts>,
-    /// Confidence less correctness, summed in each bin.
+    /// Each bin holds the sum over its rows of the confidence minus the correctness.
     overconfidence: [f64; CONFIDENCE_BINS],
     familiar: Vec<f32>,
     outliers: Vec<f32>,

@@ -10,7 +10,7 @@ use super::Dropout;
 pub struct Batch {
     ids: Vec<u32>,
     spans: Vec<Range<usize>>,
-    /// For each text, the seed of its dropout. Empty when nothing is dropped.
+    /// The seed of each text's dropout. It is empty when nothing is dropped.
     seeds: Vec<u32>,
 }
 
@@ -31,7 +31,7 @@ impl Batch {
         }
     }
 
-    /// [`Self::drop_out`] for all the tokens.
+    /// Applies [`Self::drop_out`] to a tensor that has a row for every token.
     pub fn dropped(&self, site: usize, x: Tensor) -> candle_core::Result<Tensor> {
         if self.seeds.is_empty() {
             return Ok(x);
@@ -45,12 +45,12 @@ impl Batch {
         &self.ids
     }
 
-    /// Where each text lies among the tokens.
+    /// Gives the range of tokens that each text occupies.
     pub fn spans(&self) -> &[Range<usize>] {
         &self.spans
     }
 
-    /// Each token's place in its own text.
+    /// Gives each token's position in its own text.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
         self.spans.iter().flat_map(|span| 0..span.len())
     }

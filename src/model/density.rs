@@ -2,10 +2,11 @@
 
 use candle_core::{DType, Device, Tensor};
 
-use super::{Affine, Part, Tensors};
+use super::{Affine, ModelFile, Tensors};
 use crate::Result;
 
-/// In whitened space the Mahalanobis distance is the Euclidean one.
+/// The density is stored as a whitening map, after which the Mahalanobis distance is the Euclidean
+/// one.
 pub struct Density {
     pub whiten: Affine,
     /// The whitened mean of each class that has rows.
@@ -13,10 +14,10 @@ pub struct Density {
 }
 
 /// The share of the mean variance added in every direction, however many rows there are.
-const LEAST_RIDGE: f64 = 0.01;
+const MIN_RIDGE: f64 = 0.01;
 
 impl Density {
-    /// From the `States::summary` of each row, by class.
+    /// Fits the density to the `States::summary` of each row, given class by class.
     pub fn fit(classes: &[Vec<Vec<f32>>]) -> Result<Self> {
         let (mut means, mut residuals) = (Vec::new(), Vec::new());
         for rows in classes.iter().filter(|rows| !rows.is_empty()) {
@@ -32,7 +33,7 @@ impl Density {
 
         // Few rows leave most directions unseen, so lean on the sphere in proportion.
         let variance = (0..width).map(|i| covariance[i][i]).sum::<f64>() / width as f64;
-        let ridge = (LEAST_RIDGE + 0.25 * width as f64 / rows as f64) * variance.max(1e-8);
+        let ridge = (MIN_RIDGE + 0.25 * width as f64 / rows as f64) * variance.max(1e-8);
         (0..width).for_each(|i| covariance[i][i] += ridge);
 
         let weight = Tensor::new(inverse_cholesky(covariance), &Device::Cpu)?;
@@ -46,7 +47,7 @@ impl Density {
     }
 
     pub fn parse(bytes: &[u8], hidden: usize) -> Result<Self> {
-        let tensors = Tensors::parse(Part::Density.file_name(), bytes, &Device::Cpu)?;
+        let tensors = Tensors::parse(ModelFile::Density.file_name(), bytes, &Device::Cpu)?;
         let classes = tensors.any("centres")?.dim(0)?;
         Ok(Self {
             whiten: tensors.affine("whiten", &[hidden, hidden])?,

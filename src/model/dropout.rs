@@ -10,7 +10,9 @@ pub struct Dropout {
 }
 
 impl Dropout {
-    /// Inside the layers, as in the encoders' pretraining.
+    pub(crate) const NONE: Self = Self { seed: 0, rate: 0.0 };
+
+    /// The rate of dropout inside the layers is the one that the encoders were pretrained with.
     pub const LAYER_RATE: f32 = 0.1;
 
     /// The seeds of the passes that `mc_dropout` makes over a text. They follow from the text

@@ -12,7 +12,7 @@ use crate::opinion::{Basis, Dirichlet};
 pub enum Activation {
     Exp,
     Softplus,
-    /// No evidence, only probabilities.
+    /// A softmax gives probabilities, and no evidence.
     Softmax,
 }
 
@@ -89,11 +89,11 @@ struct Spread {
 }
 
 /// Below this a spread is rounding error, as when all validation rows are the same text.
-const LEAST_SPREAD: f64 = 1e-3;
+const MIN_SPREAD: f64 = 1e-3;
 
 impl Spread {
     fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
-        Self { mean: values.clone().mean(), deviation: values.std_dev().max(LEAST_SPREAD) }
+        Self { mean: values.clone().mean(), deviation: values.std_dev().max(MIN_SPREAD) }
     }
 
     fn standardise(&self, value: f64) -> f64 {
@@ -109,7 +109,7 @@ pub struct Fading {
     distance: Spread,
     /// The strangeness at which vacuity is one half.
     alarm: f64,
-    /// Log-odds of vacuity per unit of strangeness.
+    /// The log-odds of vacuity rise by this much for each unit of strangeness.
     slope: f64,
 }
 
@@ -117,10 +117,10 @@ const TYPICAL_VACUITY: f64 = 0.01;
 
 /// The log-odds of vacuity approach this and never reach it, so that f32 strengths still rank
 /// the strangest texts and keep their labels.
-const MOST_VACUOUS: f64 = 8.0;
+const MAX_VACUITY_LOG_ODDS: f64 = 8.0;
 
 impl Fading {
-    /// `None` without validation rows.
+    /// Fits the scale to the validation rows. It gives `None` if there are none.
     pub fn fit(rows: &[Signals], activation: Activation, false_alarm_rate: f64) -> Option<Self> {
         let mut fading = Self {
             lack_of_evidence: Spread::of(rows.iter().map(|row| row.lack_of_evidence(activation))),
@@ -147,10 +147,10 @@ impl Fading {
             + self.distance.standardise(text.distance)
     }
 
-    /// Vacuity is 1 / (1 + this).
+    /// Gives the mean evidence e for each class, which makes the vacuity 1 / (1 + e).
     fn evidence_per_class(&self, text: &Signals, activation: Activation) -> f64 {
         let log_odds = self.slope * (self.strangeness(text, activation) - self.alarm);
-        let bounded = log_odds / (log_odds.max(0.0) / MOST_VACUOUS).hypot(1.0);
+        let bounded = log_odds / (log_odds.max(0.0) / MAX_VACUITY_LOG_ODDS).hypot(1.0);
         (-bounded).min(Activation::EXP_CAP).exp()
     }
 }

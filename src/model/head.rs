@@ -17,14 +17,15 @@ pub enum Pooling {
 
 #[derive(Clone)]
 pub enum Head {
-    /// The mean token, standardised. One more encoder layer can compute exactly that, so such a
-    /// model can be written as a stock sequence classifier.
+    /// The head reads the standardised mean of the tokens. One more encoder layer can compute
+    /// exactly that, so such a model can be written as a stock sequence classifier.
     Mean { output: Affine },
     /// The first token through a dense layer and tanh, as in BERT and RoBERTa.
     Pooled { dense: Affine, output: Affine },
-    /// The same with ReLU, as in DistilBERT.
+    /// The first token goes through a dense layer and a ReLU, as in DistilBERT.
     PooledRelu { dense: Affine, output: Affine },
-    /// The first token as it is. A GRU puts its last state there, and a bag of words its sum.
+    /// The head reads the first token as it is. A GRU puts its last state there, and a bag of words
+    /// its sum.
     State { output: Affine },
 }
 

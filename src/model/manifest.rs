@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// The files that a model may have. The first three are a Hugging Face encoder, unchanged unless
 /// it was fully tuned, so that models on one backbone share them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Part {
+pub enum ModelFile {
     #[serde(rename = "config.json")]
     Config,
     #[serde(rename = "tokenizer.json")]
@@ -29,7 +29,7 @@ pub enum Part {
     Density,
 }
 
-impl Part {
+impl ModelFile {
     pub fn file_name(self) -> &'static str {
         match self {
             Self::Config => "config.json",
@@ -87,17 +87,21 @@ impl FileRef {
     }
 }
 
+/// How a manifest names its architecture. [`crate::arch::named`] finds the code for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Architecture {
+pub enum ArchitectureName {
     /// A pretrained encoder of the BERT family. The others are trained from scratch.
     #[default]
     Transformer,
     Gru,
     BagOfWords,
+    /// One that another crate implements. A manifest with this name can be written, but not read.
+    #[serde(skip_deserializing)]
+    Custom,
 }
 
-impl Architecture {
+impl ArchitectureName {
     pub fn is_transformer(&self) -> bool {
         *self == Self::Transformer
     }
@@ -107,22 +111,23 @@ impl Architecture {
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub format: u32,
-    #[serde(default, skip_serializing_if = "Architecture::is_transformer")]
-    pub architecture: Architecture,
+    #[serde(default, skip_serializing_if = "ArchitectureName::is_transformer")]
+    pub architecture: ArchitectureName,
     pub labels: Labels,
     /// The class that prevalence is about when no label is named.
     pub positive: Option<usize>,
     pub max_tokens: usize,
     pub pooling: Pooling,
     pub activation: Activation,
-    /// For a model that is scored with dropout on: the rate before its output layer.
+    /// Only a model that scores with Monte Carlo dropout has this. It is the rate before the output
+    /// layer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mc_dropout: Option<f32>,
-    /// Present together with the density file.
+    /// A model has this if and only if it has a density file.
     pub fading: Option<Fading>,
-    /// An OOD score above this is out of distribution.
+    /// A text whose OOD score is above this is flagged as out of distribution.
     pub ood_threshold: f64,
-    pub files: BTreeMap<Part, FileRef>,
+    pub files: BTreeMap<ModelFile, FileRef>,
     pub calibration: Calibration,
 }
 
@@ -156,7 +161,7 @@ impl Manifest {
         serde_json::to_string_pretty(self).expect("a manifest's keys are strings") + "\n"
     }
 
-    /// The opinion of a text with these signals. A blank text has none, and no evidence.
+    /// Turns a text's signals into its opinion. A blank text has no signals, and gets no evidence.
     pub fn dirichlet(&self, signals: Option<&Signals>) -> Result<Dirichlet> {
         match signals {
             Some(signals) => signals.dirichlet(self.activation, self.fading.as_ref()),
@@ -178,7 +183,7 @@ impl Manifest {
         let (labels, calibrated) = (self.labels.len(), self.calibration.classes());
         let problem = if labels != calibrated {
             format!("it has {labels} labels, and a calibration for {calibrated} classes")
-        } else if self.fading.is_some() != self.files.contains_key(&Part::Density) {
+        } else if self.fading.is_some() != self.files.contains_key(&ModelFile::Density) {
             "it has only one of a density file and the fading that reads it".to_owned()
         } else if self.fading.as_ref().is_some_and(|fading| !fading.is_valid()) {
             "the deviations and the slope of its fading must be above 0".to_owned()
@@ -201,11 +206,6 @@ impl Manifest {
         }
         if let Some(rate) = self.mc_dropout.filter(|rate| !(0.0..1.0).contains(rate)) {
             return Err(Error::invalid("mc_dropout", "from 0 to below 1", rate));
-        }
-        if self.architecture == Architecture::BagOfWords
-            && (self.pooling != Pooling::State || self.files.contains_key(&Part::Density))
-        {
-            return Err(Error::malformed("bag of words", "it has a pooling or a density"));
         }
         Ok(())
     }

@@ -1,39 +1,36 @@
-//! What a model is: its files, its tokenizer, its encoder on candle, and its head.
+//! What every model has, whatever its architecture: a manifest and its files, a tokenizer, a head,
+//! a density, the options that it is trained with, and its ways in and out of the database.
 
-mod backbone;
+mod affine;
 mod batch;
-mod config;
 mod density;
 mod dropout;
-mod encoder;
 mod evidence;
 pub mod exchange;
-mod gru;
 mod head;
 mod hub;
 mod manifest;
-mod network;
-mod source;
+pub mod options;
+pub(crate) mod source;
+mod states;
 mod store;
 mod tensors;
-mod tokenizer;
+pub(crate) mod tokenizer;
 mod vocabulary;
-mod weights;
 
-pub use backbone::Backbone;
+pub(crate) use affine::AffineView;
+pub use affine::{Affine, standardise};
 pub use batch::Batch;
-pub use config::{Config, Family};
 pub use density::Density;
 pub use dropout::Dropout;
-pub use encoder::{Padding, States, standardise};
 pub use evidence::{Activation, Fading, Signals};
-pub use gru::Gru;
 pub use head::{Head, Pooling};
-pub use manifest::{Architecture, Digest, FileRef, Manifest, Part};
-pub use network::{ADAPTER_RANK, ADAPTER_SCALE, Adapter, Body, Network, NetworkFiles, Trained};
+pub use manifest::{ArchitectureName, Digest, FileRef, Manifest, ModelFile};
 pub use source::MAX_WEIGHT_BYTES;
+pub use states::States;
 pub use store::{Checkpoint, Folder, Store};
 pub use tensors::Tensors;
-pub use tokenizer::{MAX_TEXT_BYTES, MAX_TOKENS, Tokenizer, cut};
+pub use tokenizer::{MAX_TEXT_BYTES, MAX_TOKENS, Tokenize, Tokenizer, cut};
 pub use vocabulary::Vocabulary;
-pub use weights::{Affine, Embeddings, Encoder, Layer};
+
+pub use crate::deprecated::model::*;

@@ -93,7 +93,7 @@ impl SourceFiles<'_> {
         }
     }
 
-    /// For a file that few models need, and that an offline cache may therefore never have held.
+    /// Reads a file that few models need, and that an offline cache may therefore never have held.
     pub fn read_optional(&self, file: &str, limit: usize) -> Result<Option<Vec<u8>>> {
         if matches!(self.lookup(file)?, Lookup::Unknown) {
             self.watch.notice(&format!(
@@ -104,7 +104,7 @@ impl SourceFiles<'_> {
         self.read_unless_absent(file, limit)
     }
 
-    /// The first of `names` that the model has.
+    /// Reads the first of `names` that the model has.
     pub fn read_weights(&self, names: &[&str]) -> Result<Vec<u8>> {
         for name in names {
             if self.has(name)? {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{FileRef, MAX_WEIGHT_BYTES, Manifest, Part};
+use super::{FileRef, MAX_WEIGHT_BYTES, Manifest, ModelFile};
 use crate::{Error, Result, memory};
 
 pub trait Store {
-    fn read(&self, part: Part, file: &FileRef) -> Result<Vec<u8>>;
+    fn read(&self, kind: ModelFile, file: &FileRef) -> Result<Vec<u8>>;
 }
 
 impl Manifest {
@@ -18,29 +18,38 @@ impl Manifest {
         memory::require(action, 3 * bytes.sum::<u64>() as usize)
     }
 
-    /// One of the model's files, checked against its hash.
-    pub fn read(&self, part: Part, store: &dyn Store) -> Result<Vec<u8>> {
-        let file = self.files.get(&part).ok_or_else(|| missing(part))?;
-        let content = store.read(part, file)?;
+    /// Does what [`Self::read`] does, for a file that not every model has.
+    pub(crate) fn read_optional(
+        &self,
+        kind: ModelFile,
+        store: &dyn Store,
+    ) -> Result<Option<Vec<u8>>> {
+        self.files.contains_key(&kind).then(|| self.read(kind, store)).transpose()
+    }
+
+    /// Reads one of the model's files, and checks it against its hash.
+    pub fn read(&self, kind: ModelFile, store: &dyn Store) -> Result<Vec<u8>> {
+        let file = self.files.get(&kind).ok_or_else(|| missing(kind))?;
+        let content = store.read(kind, file)?;
         let found = FileRef::of(&content);
         if found != *file {
             let cause = format!("its SHA-256 is {}, not {}", found.sha256, file.sha256);
-            return Err(Error::malformed(part.file_name(), cause));
+            return Err(Error::malformed(kind.file_name(), cause));
         }
         Ok(content)
     }
 }
 
-fn missing(part: Part) -> Error {
-    Error::malformed("model", format!("it has no {}", part.file_name()))
+fn missing(kind: ModelFile) -> Error {
+    Error::malformed("model", format!("it has no {}", kind.file_name()))
 }
 
 /// A folder that holds each file under its own name.
 pub struct Folder(pub PathBuf);
 
 impl Store for Folder {
-    fn read(&self, part: Part, _: &FileRef) -> Result<Vec<u8>> {
-        let path = self.0.join(part.file_name());
+    fn read(&self, kind: ModelFile, _: &FileRef) -> Result<Vec<u8>> {
+        let path = self.0.join(kind.file_name());
         std::fs::read(&path).map_err(Error::io("read", &path))
     }
 }
@@ -48,19 +57,19 @@ impl Store for Folder {
 /// A whole model in memory.
 pub struct Checkpoint {
     pub manifest: Manifest,
-    pub files: BTreeMap<Part, Vec<u8>>,
+    pub files: BTreeMap<ModelFile, Vec<u8>>,
 }
 
 impl Checkpoint {
     /// Adds or replaces a file, and pins it in the manifest.
-    pub fn put(&mut self, part: Part, content: Vec<u8>) {
-        self.manifest.files.insert(part, FileRef::of(&content));
-        self.files.insert(part, content);
+    pub fn put(&mut self, kind: ModelFile, content: Vec<u8>) {
+        self.manifest.files.insert(kind, FileRef::of(&content));
+        self.files.insert(kind, content);
     }
 }
 
 impl Store for Checkpoint {
-    fn read(&self, part: Part, _: &FileRef) -> Result<Vec<u8>> {
-        self.files.get(&part).cloned().ok_or_else(|| missing(part))
+    fn read(&self, kind: ModelFile, _: &FileRef) -> Result<Vec<u8>> {
+        self.files.get(&kind).cloned().ok_or_else(|| missing(kind))
     }
 }

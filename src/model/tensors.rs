@@ -8,14 +8,14 @@ use super::Affine;
 use crate::error::{quoted, within_limit};
 use crate::{Error, Result, memory};
 
-/// A hundred times what the deepest encoder needs.
+/// This is a hundred times the header that the deepest encoder needs.
 const MAX_HEADER_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Tensors(pub BTreeMap<String, Tensor>);
 
 impl Tensors {
-    /// `file` is for messages.
+    /// Parses a safetensors file. `file` is its name in error messages.
     pub fn parse(file: &str, bytes: &[u8], device: &Device) -> Result<Self> {
         let header = bytes.first_chunk().map_or(0, |length| u64::from_le_bytes(*length) as usize);
         within_limit(
@@ -42,7 +42,7 @@ impl Tensors {
         self.0.contains_key(name)
     }
 
-    /// The tensor `name`, as f32, of whatever shape.
+    /// Gives the tensor `name` as f32, whatever its shape.
     pub fn any(&self, name: &str) -> Result<Tensor> {
         let tensor = self.0.get(name).ok_or_else(|| malformed(name, "is missing"))?;
         if tensor.dtype() != DType::F32 {
@@ -59,7 +59,7 @@ impl Tensors {
         Ok(tensor)
     }
 
-    /// `name.weight` of the given shape, and `name.bias`.
+    /// Gives the tensors `name.weight`, which must have this shape, and `name.bias`.
     pub fn affine(&self, name: &str, shape: &[usize]) -> Result<Affine> {
         Ok(Affine {
             weight: self.get(&format!("{name}.weight"), shape)?,

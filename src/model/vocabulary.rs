@@ -9,9 +9,9 @@ use crate::{Error, Result, memory};
 
 const UNKNOWN: &str = "[UNK]";
 /// Longer runs of letters are no words, and would only swell the vocabulary.
-const MOST_WORD_BYTES: usize = 64;
+const MAX_WORD_BYTES: usize = 64;
 
-/// Id 0 stands for every word that it lacks.
+/// A numbering of words. The id 0 stands for every unknown word.
 pub struct Vocabulary(HashMap<String, u32>);
 
 #[derive(Deserialize)]
@@ -53,14 +53,14 @@ impl Vocabulary {
         most: usize,
     ) -> Result<Self> {
         /// Words first seen after this many others are rare, and are not counted.
-        const MOST_COUNTED: usize = 1 << 20;
-        memory::require("count the words", 256 * MOST_COUNTED)?;
+        const MAX_COUNTED: usize = 1 << 20;
+        memory::require("count the words", 256 * MAX_COUNTED)?;
         let mut counts: HashMap<String, usize> = HashMap::new();
         for text in texts {
             let text = lower_case(&text?);
             let distinct: HashSet<&str> = words(&text).take(max_tokens).collect();
-            let has_room = counts.len() < MOST_COUNTED;
-            for word in distinct.into_iter().filter(|word| word.len() <= MOST_WORD_BYTES) {
+            let has_room = counts.len() < MAX_COUNTED;
+            for word in distinct.into_iter().filter(|word| word.len() <= MAX_WORD_BYTES) {
                 match counts.get_mut(word) {
                     Some(count) => *count += 1,
                     None if has_room => drop(counts.insert(word.to_owned(), 1)),

@@ -14,19 +14,22 @@ pub enum Basis {
 }
 
 impl Basis {
-    /// Large enough that the added 1 moves no probability by more than a millionth a class.
+    /// The scale is so large that the added 1 moves no probability by more than a millionth for
+    /// each class.
     pub const SOFTMAX_SCALE: f64 = 1e6;
 
     pub fn is_evidence(&self) -> bool {
         *self == Self::Evidence
     }
 
-    /// `None` for bare probabilities. Blank text has none, and is wholly vacuous under any model.
+    /// Gives the strengths if they are evidence, and `None` if they only carry probabilities. Blank
+    /// text has no probabilities, and is wholly vacuous under any model.
     pub fn evidence(self, strengths: &Dirichlet) -> Option<&Dirichlet> {
         (self.is_evidence() || strengths.vacuity() == 1.0).then_some(strengths)
     }
 
-    /// Higher on stranger text: vacuity, or else one less the largest probability.
+    /// Gives a score that is higher on stranger text. It is the vacuity, or else 1 minus the
+    /// largest probability.
     pub fn ood_score(self, strengths: &Dirichlet) -> f64 {
         if let Some(evidence) = self.evidence(strengths) {
             return evidence.vacuity();

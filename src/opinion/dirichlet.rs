@@ -46,7 +46,7 @@ impl Dirichlet {
         self.0.iter().copied().map(f64::from).sum()
     }
 
-    /// The class with the most evidence; the first of equals.
+    /// Finds the class with the most evidence. Of equal classes, the first wins.
     pub fn winner(&self) -> usize {
         (1..self.classes()).fold(0, |best, k| if self.0[k] > self.0[best] { k } else { best })
     }

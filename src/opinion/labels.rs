@@ -17,12 +17,12 @@ pub const MAX_LABEL_BYTES: usize = 1000;
 pub struct Labels(Vec<String>);
 
 impl Labels {
-    /// `1`, `2` and so on: the labels of an opinion that no model made.
+    /// Makes the labels `1`, `2` and so on, for an opinion that no model made.
     pub fn numbered(classes: usize) -> Result<Self> {
         (1..=classes).map(|class| class.to_string()).collect::<Vec<_>>().try_into()
     }
 
-    /// The class of `label`. `owner` says whose labels these are, as in `model "reviews"`.
+    /// Finds the class of `label`. `owner` says whose labels these are, as in `model "reviews"`.
     pub fn class_of(&self, label: &str, owner: &str) -> Result<usize> {
         self.0.iter().position(|known| known == label).ok_or_else(|| Error::UnknownLabel {
             owner: owner.to_owned(),

@@ -16,7 +16,7 @@ pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};
 
 use crate::{Result, error::within_limit};
 
-/// Written into both stored forms of an opinion.
+/// This number is written into both stored forms of an opinion.
 const FORMAT: u8 = 1;
 
 /// Vacuity above this is out of distribution. Training scales evidence so that it holds for
@@ -48,7 +48,7 @@ impl Opinion {
         Self { basis, ..self }
     }
 
-    /// An opinion that no model made. Its labels are `1`, `2` and so on.
+    /// Makes an opinion that comes from no model. Its labels are `1`, `2` and so on.
     pub fn from_alpha(alpha: &[f64]) -> Result<Self> {
         let dirichlet = Dirichlet::from_f64(alpha)?;
         let label = (dirichlet.winner() + 1).to_string();
@@ -56,7 +56,7 @@ impl Opinion {
         Self::new(dirichlet, label, ood, None)
     }
 
-    /// The strengths on any basis. They give the probabilities.
+    /// Gives the strengths, from which the probabilities follow whether or not they are evidence.
     pub fn dirichlet(&self) -> &Dirichlet {
         &self.dirichlet
     }

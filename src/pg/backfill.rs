@@ -41,15 +41,14 @@ fn enn_backfill(
     let origin = Version::resolve(model.as_deref(), None)?.origin.clone();
     let (model, version) = (origin.model(), origin.version());
     let table = Relation::open(target)?;
-    let extent = Extent::of(target, &table)?;
+    let size = TableSize::of(target, &table)?;
     let queries = Queries::new(&table, &text_column, &opinion_column, &extension_schema(call)?)?;
     let procedure = Procedure::of(call);
 
     let (mut stale, mut scored) = (0, 0);
-    let window = (WINDOW_PAGES / extent.tables).max(1);
-    for first in (0..extent.pages).step_by(window as usize) {
-        let [from, to] =
-            [first, extent.pages.min(first + window)].map(|page| format!("({page},0)"));
+    let window = (WINDOW_PAGES / size.tables).max(1);
+    for first in (0..size.pages).step_by(window as usize) {
+        let [from, to] = [first, size.pages.min(first + window)].map(|page| format!("({page},0)"));
         let places = spi::execute(&queries.find, &[&model, &version, &from, &to], |row| {
             Ok((row.get::<Oid>(0)?, row.get::<String>(1)?))
         })?;
@@ -78,14 +77,14 @@ fn enn_backfill(
     Ok(())
 }
 
-/// The table with its partitions or children.
-struct Extent {
+/// The size of a table, together with its partitions or children.
+struct TableSize {
     tables: i64,
-    /// Of the largest.
+    /// The number of pages in the largest of those tables.
     pages: i64,
 }
 
-impl Extent {
+impl TableSize {
     fn of(oid: Oid, table: &Relation) -> Result<Self> {
         let sql = "WITH RECURSIVE family (oid) AS (
                        SELECT $1 UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
@@ -108,7 +107,7 @@ fn extension_schema(call: &Call) -> Result<String> {
 
 /// Both take the model and the version as `$1` and `$2`.
 struct Queries {
-    /// The stale rows from position `$3` up to `$4`.
+    /// This query finds the stale rows from position `$3` up to `$4`.
     find: String,
     /// Scores the rows of the partition `$3` at the positions `$4`.
     score: String,

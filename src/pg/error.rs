@@ -20,7 +20,7 @@ impl Error {
         Self { code, message: message.to_string(), detail: None, hint: None }
     }
 
-    /// Something that no input can cause.
+    /// Makes an error that no input should be able to cause.
     pub fn internal(message: impl Display) -> Self {
         Self::new(Code::ERRCODE_INTERNAL_ERROR, message)
     }
@@ -29,7 +29,8 @@ impl Error {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// For `map_err`, where the caller knows better than the core what kind of input was bad.
+    /// Makes a closure for `map_err`, where the caller knows better than the core what kind of
+    /// input was bad.
     pub fn coded(code: Code) -> impl FnOnce(crate::Error) -> Self {
         move |error| Self { code, ..error.into() }
     }

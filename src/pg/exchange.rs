@@ -8,14 +8,15 @@ use super::runtime::{self, Interrupts};
 use super::server::call::{Call, export};
 use super::training::{self, Run};
 use super::{folders, rights};
+use crate::arch::Import;
 use crate::engine::{Runtime, Scorer};
-use crate::model::exchange::{Export, Import, ImportOptions};
+use crate::model::exchange::{Export, ImportOptions};
+use crate::model::options::{Deploy, Keys};
 use crate::model::{Checkpoint, MAX_TOKENS};
 use crate::opinion::{Fingerprint, Origin};
-use crate::train::{Deploy, Keys};
 use crate::watch::Watch;
 
-/// What Hu and Khan's code trains.
+/// Hu and Khan's code trains this encoder.
 const PAPER_BACKBONE: &str = "google-bert/bert-base-uncased";
 
 export!(enn_export, enn_import);
@@ -26,7 +27,7 @@ fn enn_export(model: Option<String>, folder: String, version: Option<i32>) -> Re
     folders::remove_leftovers_at_exit();
     let _release = crate::os::ReleaseMemory;
     let manifest = (*version.manifest).clone();
-    let files = manifest.files.keys().map(|&part| Ok((part, manifest.read(part, &*version)?)));
+    let files = manifest.files.keys().map(|&kind| Ok((kind, manifest.read(kind, &*version)?)));
     let checkpoint = Checkpoint { files: files.collect::<crate::Result<_>>()?, manifest };
     runtime::current()?
         .run(&Interrupts, |_| Export::of(checkpoint))?

@@ -19,7 +19,8 @@ pub fn require_trainer() -> Result<()> {
     require_role("enn_trainer", "create a version of a model")
 }
 
-/// Where the caller wants files from: an absolute path, or else a name on the hub.
+/// Checks that the caller may read from `source`, which is an absolute path or else a name on the
+/// hub.
 pub fn permitted_source(source: &str) -> Result<Source> {
     if source.starts_with('/') {
         require_role("pg_read_server_files", "read a model from the server's files")?;
@@ -31,7 +32,8 @@ pub fn permitted_source(source: &str) -> Result<Source> {
     Ok(Source::Hub(source.to_owned()))
 }
 
-/// A relative path would be inside the data directory.
+/// Checks that the caller may write to `folder`. It must be absolute, since a relative path would
+/// be inside the data directory.
 pub fn writable_folder(folder: &str) -> Result<PathBuf> {
     require_role("pg_write_server_files", "write a model to the server's files")?;
     if !folder.starts_with('/') {

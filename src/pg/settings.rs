@@ -93,7 +93,7 @@ pub fn batching() -> bool {
     BATCHING.get()
 }
 
-/// What decides a text's opinion, beside the model.
+/// The settings that, together with the model, decide a text's opinion.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Arithmetic {
     pub device: DeviceChoice,

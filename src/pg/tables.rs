@@ -14,7 +14,7 @@ const BATCH_ROWS: usize = 256;
 
 /// A table, view, partitioned or foreign table.
 pub struct Relation {
-    /// Qualified and quoted.
+    /// The relation's name, qualified and quoted.
     pub sql_name: String,
     columns: Vec<Column>,
 }
@@ -126,7 +126,7 @@ impl Labeled {
         Self::reading(table, &text, label, group)
     }
 
-    /// As `open`, but the column `text` may hold opinions instead.
+    /// Does what `open` does, but lets the column `text` hold opinions instead.
     pub fn open_maybe_scored(
         oid: Oid,
         text: &str,

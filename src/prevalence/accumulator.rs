@@ -20,9 +20,9 @@
 //! keys there. It is still read, and rows are appended only once it was packed again.
 
 use super::Sketch;
-use super::part::Part;
 use super::sketch::MAX_PARTS;
 use super::stored::MEMORY_PER_BYTE;
+use super::summary::VersionSummary;
 use crate::error::within_limit;
 use crate::opinion::Origin;
 use crate::watch::{Unwatched, Watch};
@@ -45,7 +45,7 @@ const MIN_BYTES: usize = 2048;
 /// The unpacked state.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Accumulator {
-    /// What the aggregate's other arguments asked for. It is only carried and compared.
+    /// The aggregate's other arguments, in encoded form. They are only carried and compared.
     pub request: Vec<u8>,
     pub sketch: Sketch,
 }
@@ -89,7 +89,7 @@ impl Accumulator {
     }
 
     fn write_index(&self, bytes: &mut Vec<u8>) {
-        let key = |part: &Part| part.origin.as_ref().map(Origin::key).unwrap_or_default();
+        let key = |part: &VersionSummary| part.origin.as_ref().map(Origin::key).unwrap_or_default();
         let mut keys: Vec<(Vec<u8>, u16)> = self.sketch.parts().iter().map(key).zip(0..).collect();
         keys.sort_unstable();
         bytes.extend((keys.len() as u32).to_le_bytes());

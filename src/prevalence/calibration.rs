@@ -1,22 +1,17 @@
 //! What a model's held-out rows say about its use for counting.
 
-use std::ops::RangeInclusive;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::regimes::Natural;
-use super::{normalise, softmax};
+use super::natural::Natural;
+use super::{MIN_PROBABILITY, check_range, normalise, softmax};
+use crate::Result;
 use crate::opinion::{MAX_CLASSES, one_per_class};
-use crate::{Error, Result};
 
 /// A class that training never saw still needs a prior to divide by.
 const MIN_PRIOR: f64 = 1e-6;
 
-/// Smaller probabilities are lost in the rounding of a stored strength.
-pub(super) const MIN_PROBABILITY: f64 = 1.0 / (1u64 << 30) as f64;
-
 /// The standard deviation of a class's log-odds error before any row is seen.
-pub(super) const UNCHECKED_DOUBT: f64 = 0.28;
+pub(super) const UNCHECKED_STD_ERROR: f64 = 0.28;
 
 /// The standard deviation of a group's own log-odds error before any group is seen.
 pub(super) const UNCHECKED_DRIFT: f64 = 0.4;
@@ -27,13 +22,13 @@ pub(super) const UNCHECKED_DRIFT: f64 = 0.4;
 pub struct Calibration {
     #[serde(deserialize_with = "one_per_class")]
     pub(super) classes: Vec<Class>,
-    /// Multiplies every log likelihood ratio: below 1 for an overconfident model.
+    /// This multiplies every log likelihood ratio. It is below 1 for an overconfident model.
     pub(super) slope: f64,
     /// The standard deviation, between groups, of the error in a group's log-odds.
     pub(super) drift: f64,
     /// How many labeled groups were seen.
     pub(super) groups: u32,
-    /// What those groups were like. Only with two classes.
+    /// What those groups were like. Only a model of two classes has this.
     pub(super) natural: Option<Natural>,
     /// Whether the model will meet other kinds of text than its held-out rows.
     pub(super) new_domains: bool,
@@ -42,29 +37,34 @@ pub struct Calibration {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Class {
-    /// Its share of the training rows.
+    /// The class's share of the training rows.
     pub prior: f64,
-    /// Added to its log likelihood.
+    /// This is added to the class's log likelihood.
     pub offset: f64,
-    /// The standard error of its corrected log-odds.
-    pub doubt: f64,
-    /// Its held-out rows that were in distribution.
+    /// The standard error of the class's corrected log-odds. Stored forms call it `doubt`.
+    #[serde(rename = "doubt")]
+    pub log_odds_std_error: f64,
+    /// The number of the class's held-out rows that were in distribution.
     pub kept: u32,
     /// Its held-out rows that were flagged as out of distribution.
     pub flagged: u32,
-    /// Its kept rows that it won.
+    /// The number of true positives among the kept rows.
     pub hits: u32,
-    /// Kept rows of other classes that it won.
+    /// The number of false positives among the kept rows.
     pub false_hits: u32,
 }
 
 impl Calibration {
-    /// For a model with no held-out rows, of which any text may be a new kind.
+    /// Makes the calibration of a model that has no held-out rows, so any text may be of a new kind
+    /// to it.
     pub fn from_prior(train_prior: &[f64]) -> Result<Self> {
-        train_prior.iter().try_for_each(|&share| check("a training prior", share, 0.0..=1.0))?;
+        train_prior
+            .iter()
+            .try_for_each(|&share| check_range("a training prior", share, 0.0..=1.0))?;
         let mut prior: Vec<f64> = train_prior.iter().map(|share| share.max(MIN_PRIOR)).collect();
         normalise(&mut prior);
-        let class = |prior| Class { prior, doubt: UNCHECKED_DOUBT, ..Class::default() };
+        let class =
+            |prior| Class { prior, log_odds_std_error: UNCHECKED_STD_ERROR, ..Class::default() };
         let calibration = Self {
             classes: prior.into_iter().map(class).collect(),
             slope: 1.0,
@@ -76,7 +76,7 @@ impl Calibration {
         calibration.validate().map(|()| calibration)
     }
 
-    /// For a general model, which will meet kinds of text on which it was not calibrated. In a
+    /// Marks a general model, which will meet kinds of text on which it was not calibrated. In a
     /// manifest this is `"new_domains": true`.
     pub fn allow_for_new_domains(self) -> Self {
         Self { new_domains: true, ..self }
@@ -98,7 +98,7 @@ impl Calibration {
         self.groups as usize
     }
 
-    /// The held-out rows that were in distribution.
+    /// Counts the held-out rows that were in distribution.
     pub(super) fn kept(&self) -> f64 {
         self.classes.iter().map(|class| f64::from(class.kept)).sum()
     }
@@ -113,7 +113,7 @@ impl Calibration {
         })
     }
 
-    /// Corrected likelihoods that sum to 1.
+    /// Gives the likelihoods after the calibration has corrected them, scaled to sum to 1.
     pub(super) fn corrected(&self, alpha: &[f32]) -> Vec<f64> {
         let correct = |(own, class): (f64, &Class)| self.slope * own.ln() + class.offset;
         let mut logs: Vec<f64> = self.likelihoods(alpha).zip(&self.classes).map(correct).collect();
@@ -121,7 +121,7 @@ impl Calibration {
         logs
     }
 
-    /// With two classes, the corrected log likelihood ratio of the second.
+    /// Corrects the log likelihood ratio of the second of two classes.
     pub(super) fn corrected_log_ratio(&self, log_ratio: f64) -> f64 {
         self.slope * log_ratio + self.classes[1].offset - self.classes[0].offset
     }
@@ -157,30 +157,22 @@ impl Calibration {
     }
 
     fn validate(&self) -> Result<()> {
-        check("the number of classes", self.classes() as f64, 2.0..=MAX_CLASSES as f64)?;
-        check("a calibration's slope", self.slope, 0.01..=5.0)?;
-        check("a calibration's drift", self.drift, 0.0..=10.0)?;
+        check_range("the number of classes", self.classes() as f64, 2.0..=MAX_CLASSES as f64)?;
+        check_range("a calibration's slope", self.slope, 0.01..=5.0)?;
+        check_range("a calibration's drift", self.drift, 0.0..=10.0)?;
         for class in &self.classes {
-            check("a training prior", class.prior, MIN_PRIOR / MAX_CLASSES as f64..=1.0)?;
-            check("a class's offset", class.offset, -30.0..=30.0)?;
-            check("a class's doubt", class.doubt, 0.0..=10.0)?;
-            check("a class's hits", class.hits.into(), 0.0..=class.kept.into())?;
+            check_range("a training prior", class.prior, MIN_PRIOR / MAX_CLASSES as f64..=1.0)?;
+            check_range("a class's offset", class.offset, -30.0..=30.0)?;
+            check_range("a class's doubt", class.log_odds_std_error, 0.0..=10.0)?;
+            check_range("a class's hits", class.hits.into(), 0.0..=class.kept.into())?;
         }
         let kept = self.kept();
         self.classes.iter().try_for_each(|class| {
             let others = kept - f64::from(class.kept);
-            check("a class's false hits", class.false_hits.into(), 0.0..=others)
+            check_range("a class's false hits", class.false_hits.into(), 0.0..=others)
         })?;
         self.natural.as_ref().map_or(Ok(()), Natural::validate)
     }
-}
-
-/// Refuses NaN too.
-pub(super) fn check(name: &str, value: f64, range: RangeInclusive<f64>) -> Result<()> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    Err(Error::invalid(name, format!("from {} to {}", range.start(), range.end()), value))
 }
 
 impl Serialize for Calibration {

@@ -1,7 +1,7 @@
 //! The estimators that only count: `cc`, `pcc` and `acc`.
 
 use super::mixture::Mixture;
-use super::part::{Part, Tally};
+use super::summary::{Tally, VersionSummary};
 use super::{Posterior, Sketch, normalise};
 
 /// Classify and count, with the sampling error of a proportion.
@@ -41,7 +41,7 @@ pub(super) fn acc(sketch: &Sketch) -> Vec<Posterior> {
 }
 
 /// (cc − fpr)/(tpr − fpr), and its variance by the delta method, that of the rates included.
-fn adjusted(part: &Part, class: usize, rows: f64, held_out: f64) -> (f64, f64) {
+fn adjusted(part: &VersionSummary, class: usize, rows: f64, held_out: f64) -> (f64, f64) {
     /// A classifier no better than chance says nothing, which a huge variance expresses.
     const MIN_GAP: f64 = 0.01;
     let known = &part.calibration.classes[class];
@@ -59,7 +59,8 @@ fn adjusted(part: &Part, class: usize, rows: f64, held_out: f64) -> (f64, f64) {
     (share, (mistakes + yes * yes * tpr_variance + no * no * fpr_variance) / (gap * gap))
 }
 
-/// With two successes and two failures added, so that it is never 0.
+/// Gives the variance of a proportion. Two successes and two failures are added (Agresti and
+/// Coull), so that it is never 0.
 fn proportion_variance(hits: f64, rows: f64) -> f64 {
     let rate = (hits + 2.0) / (rows + 4.0);
     rate * (1.0 - rate) / (rows + 4.0)

@@ -2,31 +2,31 @@
 
 use std::str::FromStr;
 
-use super::part::{Part, Shape};
 use super::regimes::Group;
 use super::sketch::describe;
+use super::summary::{Shape, VersionSummary};
 use super::{Posterior, Sketch, counting, implicit, multiclass, regimes};
 use crate::error::{listed, quoted};
 use crate::watch::Watch;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+pub enum Estimator {
     /// The best that the calibration supports, with the model's own uncertainty in the interval.
     Auto,
     /// Keith and O'Connor's posterior, which takes the probabilities at face value.
     Implicit,
     /// `Auto`, but only for a model that was calibrated on labeled groups.
     Grouped,
-    /// The share of winning labels.
+    /// Classify and count: the share of rows in which the label wins.
     Cc,
-    /// The mean probability.
+    /// Probabilistic classify and count: the mean of the label's probability.
     Pcc,
-    /// `Cc`, adjusted by the error rates on held-out rows.
+    /// Adjusted classify and count: `Cc`, corrected by the error rates on held-out rows.
     Acc,
 }
 
-impl Method {
+impl Estimator {
     pub const ALL: [Self; 6] =
         [Self::Auto, Self::Implicit, Self::Grouped, Self::Cc, Self::Pcc, Self::Acc];
 
@@ -42,7 +42,7 @@ impl Method {
     }
 
     /// Refuses a part whose calibration lacks what this method needs.
-    pub(super) fn accept(self, part: &Part) -> Result<()> {
+    pub(super) fn accept(self, part: &VersionSummary) -> Result<()> {
         let needs = match self {
             Self::Grouped if !part.calibration.has_groups() => "labeled groups",
             Self::Acc if part.calibration.kept() == 0.0 => "held-out rows",
@@ -56,7 +56,7 @@ impl Method {
     }
 }
 
-impl FromStr for Method {
+impl FromStr for Estimator {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
@@ -90,7 +90,7 @@ impl Level {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Estimate {
     pub label: String,
-    /// None when every row was set aside.
+    /// This is `None` when every row was set aside as out of distribution.
     pub share: Option<f64>,
     pub lower: f64,
     pub upper: f64,
@@ -99,23 +99,23 @@ pub struct Estimate {
 }
 
 impl Sketch {
-    /// The share of `label`; by default the positive one.
+    /// Estimates the share of `label`, which is the positive label by default.
     pub fn estimate(
         &self,
         label: Option<&str>,
         level: Level,
-        method: Method,
+        method: Estimator,
         watch: &dyn Watch,
     ) -> Result<Estimate> {
         let class = self.class_of(label)?;
         Ok(self.summary(class, &self.posteriors(method, watch)?[class], level))
     }
 
-    /// The share of every label. The shares sum to 1.
+    /// Estimates the share of every label. The shares sum to 1.
     pub fn estimates(
         &self,
         level: Level,
-        method: Method,
+        method: Estimator,
         watch: &dyn Watch,
     ) -> Result<Vec<Estimate>> {
         let posteriors = self.posteriors(method, watch)?;
@@ -125,7 +125,7 @@ impl Sketch {
     pub fn posterior(
         &self,
         label: Option<&str>,
-        method: Method,
+        method: Estimator,
         watch: &dyn Watch,
     ) -> Result<Posterior> {
         let class = self.class_of(label)?;
@@ -141,8 +141,8 @@ impl Sketch {
         watch: &dyn Watch,
     ) -> Result<f64> {
         let label = Some(self.labels()[self.class_of(label)?].as_str());
-        let own = self.posterior(label, Method::Auto, watch)?;
-        own.probability_greater_watched(&other.posterior(label, Method::Auto, watch)?, watch)
+        let own = self.posterior(label, Estimator::Auto, watch)?;
+        own.probability_greater_watched(&other.posterior(label, Estimator::Auto, watch)?, watch)
     }
 
     fn summary(&self, class: usize, posterior: &Posterior, level: Level) -> Estimate {
@@ -151,21 +151,21 @@ impl Sketch {
         Estimate { label, share, lower, upper, rows: self.rows(), ood: self.ood() }
     }
 
-    fn posteriors(&self, method: Method, watch: &dyn Watch) -> Result<Vec<Posterior>> {
+    fn posteriors(&self, method: Estimator, watch: &dyn Watch) -> Result<Vec<Posterior>> {
         self.parts().iter().try_for_each(|part| method.accept(part))?;
         if self.rows() == 0 {
             return Ok(vec![Posterior::unknown(); self.labels().len()]);
         }
         match method {
-            Method::Cc => Ok(counting::cc(self)),
-            Method::Pcc => Ok(counting::pcc(self)),
-            Method::Acc => Ok(counting::acc(self)),
+            Estimator::Cc => Ok(counting::cc(self)),
+            Estimator::Pcc => Ok(counting::pcc(self)),
+            Estimator::Acc => Ok(counting::acc(self)),
             // Without a model there is nothing to calibrate and nothing to doubt.
-            Method::Auto if self.parts().iter().all(|part| part.origin.is_none()) => {
+            Estimator::Auto if self.parts().iter().all(|part| part.origin.is_none()) => {
                 self.at_face_value(watch)
             }
-            Method::Implicit => self.at_face_value(watch),
-            Method::Auto | Method::Grouped => self.calibrated(watch),
+            Estimator::Implicit => self.at_face_value(watch),
+            Estimator::Auto | Estimator::Grouped => self.calibrated(watch),
         }
     }
 

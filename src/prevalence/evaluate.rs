@@ -3,22 +3,22 @@
 use std::ops::RangeInclusive;
 
 use super::fit::groups_of;
-use super::{Estimate, LabeledRow, Level, Method, Sketch};
+use super::{Estimate, Estimator, LabeledRow, Level, Sketch};
 use crate::Result;
 use crate::watch::Watch;
 
 const SIZES: [(&str, RangeInclusive<usize>); 4] =
     [("all", 1..=usize::MAX), ("1-29", 1..=29), ("30-99", 30..=99), ("100+", 100..=usize::MAX)];
 
-/// Means over the groups of one range of sizes.
+/// How one estimator did, on average, over the groups of one range of sizes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Score {
-    pub method: Method,
+    pub method: Estimator,
     pub sizes: &'static str,
     pub groups: usize,
     /// The absolute error.
     pub error: f64,
-    /// The estimate less the truth.
+    /// The estimate minus the truth.
     pub bias: f64,
     /// How often the interval held the truth.
     pub coverage: f64,
@@ -40,8 +40,8 @@ pub fn evaluate(
         (None, None) => (0..empty.labels().len()).collect(),
         _ => vec![empty.class_of(label)?],
     };
-    let supported = |method: &Method| method.accept(&empty.parts()[0]).is_ok();
-    let methods = Method::ALL.into_iter().filter(supported);
+    let supported = |method: &Estimator| method.accept(&empty.parts()[0]).is_ok();
+    let methods = Estimator::ALL.into_iter().filter(supported);
     let unscored = |method| {
         SIZES.map(|(sizes, _)| Score {
             method,

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::calibration::MIN_PROBABILITY;
+use super::MIN_PROBABILITY;
 use crate::{Error, Result, bounded};
 
 const BIN_CODES: u32 = 1 << 12;
@@ -22,7 +22,7 @@ const DROPPED_BITS: u32 = 8;
 const CENTRE: u32 =
     EVEN_CODES + ((TAIL.to_bits() - (MIN_PROBABILITY as f32).to_bits()) >> DROPPED_BITS);
 
-/// Bins in increasing order, none empty; at most 641.
+/// At most 641 bins, in increasing order. None of them is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Histogram(#[serde(deserialize_with = "bins")] Vec<Bin>);
 

@@ -4,20 +4,21 @@
 //! 0.001. Here the points span only where the mass is, so that a large group is resolved too.
 
 use super::Posterior;
-use super::calibration::check;
+use super::check_range;
 use super::histogram::Cell;
 use super::table::Table;
 use crate::{Error, Result};
 
 const POINTS: usize = 97;
 
-/// The table ends where ℓ has fallen this far: a millionth of the peak's density.
-const FALL: f64 = 14.0;
+/// The table ends where the log likelihood has fallen this far, to a millionth of the peak's
+/// density.
+const LOG_LIKELIHOOD_RANGE: f64 = 14.0;
 
 /// The likelihoods of the negative and the positive class, from any classifier's probability.
 pub fn likelihoods(probability: f64, train_prior: f64) -> Result<[f32; 2]> {
     const CLIP: f64 = 1e-15;
-    check("a probability", probability, 0.0..=1.0)?;
+    check_range("a probability", probability, 0.0..=1.0)?;
     if !(train_prior > 0.0 && train_prior < 1.0) {
         return Err(Error::invalid("train_prior", "above 0 and below 1", train_prior));
     }
@@ -32,10 +33,11 @@ pub(super) fn posterior(cells: &[Cell]) -> Posterior {
     let (slope, curvature) = derivatives(cells, mode);
     let peak = log_likelihood(cells, mode);
     let end = |limit: f64| {
-        let mut reach = (2.0 * FALL / curvature).sqrt().min(FALL / slope.abs());
+        let mut reach =
+            (2.0 * LOG_LIKELIHOOD_RANGE / curvature).sqrt().min(LOG_LIKELIHOOD_RANGE / slope.abs());
         while reach < (limit - mode).abs() {
             let share = mode + reach.copysign(limit - mode);
-            if peak - log_likelihood(cells, share) >= 0.9 * FALL {
+            if peak - log_likelihood(cells, share) >= 0.9 * LOG_LIKELIHOOD_RANGE {
                 return share;
             }
             reach *= 1.4;
@@ -74,7 +76,7 @@ fn likelihood(cell: &Cell, share: f64) -> f64 {
     share * cell.second + (1.0 - share) * cell.first
 }
 
-/// ℓ′ and −ℓ″.
+/// Gives the first derivative of the log likelihood, and the negative of its second.
 fn derivatives(cells: &[Cell], share: f64) -> (f64, f64) {
     cells.iter().fold((0.0, 0.0), |(slope, curvature), cell| {
         let score = (cell.second - cell.first) / likelihood(cell, share);

@@ -15,7 +15,8 @@ use crate::{Error, Result, bounded};
 /// A root of a likelihood is rounded to this many bits, less the lattice's coarseness.
 const FINEST_BITS: u8 = 6;
 
-/// That root. In simulations it leaves less bias for the same number of cells than 0.5 or 1.
+/// Likelihoods are raised to this power before they are rounded. In simulations it leaves less bias
+/// for the same number of cells than 0.5 or 1.
 const POWER: f64 = 0.7;
 
 /// Likelihoods are summed in units of 1/`UNIT`.
@@ -29,7 +30,7 @@ const NEGLIGIBLE: f64 = 2e-5;
 pub(super) struct Lattice {
     coarseness: u8,
     cells: BTreeMap<Point, Sums>,
-    /// The length of all the cells' sums together.
+    /// The total number of sums that the cells hold.
     entries: usize,
 }
 
@@ -41,7 +42,7 @@ struct Point(u16, #[serde(deserialize_with = "one_per_class")] Vec<(u16, u8)>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Sums(u64, #[serde(deserialize_with = "one_per_class")] Vec<(u16, u64, u64)>);
 
-/// Rows that are nearly alike.
+/// A set of rows whose likelihoods are nearly alike.
 #[derive(Clone, Debug)]
 pub(super) struct Cell {
     pub rows: f64,
@@ -112,7 +113,8 @@ impl Lattice {
         }
     }
 
-    /// At the coarsest rounding each class has one cell, so the budget can always be met.
+    /// Coarsens the lattice until it fits its budget. At the coarsest rounding each class has one
+    /// cell, so the budget can always be met.
     fn fit_budget(&mut self, classes: usize) {
         while self.entries > budget(classes) && self.coarseness < FINEST_BITS {
             self.coarsen(1);
@@ -187,7 +189,7 @@ impl Point {
     }
 }
 
-/// JSON has no maps with compound keys.
+/// The stored form of a lattice. It is a list, because JSON has no maps with compound keys.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {

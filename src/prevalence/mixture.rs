@@ -7,7 +7,7 @@ use std::f64::consts::{SQRT_2, TAU};
 
 use statrs::function::erf::{erfc, erfc_inv};
 
-/// Keeps every division by a standard deviation finite.
+/// This lower bound keeps every division by a standard deviation finite.
 const MIN_DEVIATION: f64 = 1e-9;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ pub(super) struct Component {
     pub deviation: f64,
 }
 
-/// At least one component, with weights that sum to 1.
+/// A mixture has at least one component, and its weights sum to 1.
 #[derive(Clone, Debug)]
 pub(super) struct Mixture(pub Vec<Component>);
 
@@ -32,12 +32,13 @@ impl Mixture {
         Self(vec![Component::new(1.0, mean, variance)])
     }
 
-    /// The distribution of 1 less the share.
+    /// Gives the distribution of 1 minus the share.
     pub fn mirrored(&self) -> Self {
         Self(self.0.iter().map(|own| Component { mean: 1.0 - own.mean, ..*own }).collect())
     }
 
-    /// Before the ends gather what lies beyond them.
+    /// The distribution function of the normal components, before the mass outside 0 to 1 is moved
+    /// to the ends.
     pub fn cdf(&self, share: f64) -> f64 {
         let below = |c: &Component| c.weight * erfc((c.mean - share) / (c.deviation * SQRT_2));
         self.0.iter().map(below).sum::<f64>() / 2.0
@@ -50,7 +51,7 @@ impl Mixture {
         self.0.iter().map(height).sum::<f64>() / TAU.sqrt()
     }
 
-    /// Newton's method, kept between the quantiles of the components.
+    /// Finds a quantile by Newton's method, which is kept between the quantiles of the components.
     pub fn quantile(&self, mass: f64) -> f64 {
         let z = -SQRT_2 * erfc_inv(2.0 * mass.clamp(f64::EPSILON, 1.0 - f64::EPSILON));
         let own = self.0.iter().map(|c| (c.weight, c.mean + z * c.deviation));

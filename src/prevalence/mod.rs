@@ -1,7 +1,7 @@
 //! The share of each label in a group of rows.
 //!
 //! Opinions are added to a [`Sketch`], which merges exactly and carries the [`Calibration`] of each
-//! model that it has met. A [`Method`] turns the sketch into one [`Posterior`] for each label.
+//! model that it has met. An [`Estimator`] turns the sketch into one [`Posterior`] for each label.
 
 mod accumulator;
 mod calibration;
@@ -14,21 +14,41 @@ mod implicit;
 mod lattice;
 mod mixture;
 mod multiclass;
-mod part;
+mod natural;
 mod posterior;
+mod readme;
 mod regimes;
 mod sketch;
 mod stored;
+mod summary;
 mod table;
+
+use std::ops::RangeInclusive;
 
 pub use accumulator::{Accumulator, Row};
 pub use calibration::Calibration;
-pub use estimate::{Estimate, Level, Method};
+pub use estimate::{Estimate, Estimator, Level};
 pub use evaluate::{Score, evaluate};
 pub use fit::LabeledRow;
 pub use implicit::likelihoods;
 pub use posterior::Posterior;
+pub use readme::Profiles;
+pub(crate) use readme::ReadMe;
 pub use sketch::Sketch;
+
+pub use crate::deprecated::prevalence::*;
+use crate::{Error, Result};
+
+/// Smaller probabilities are lost in the rounding of a stored strength.
+const MIN_PROBABILITY: f64 = 1.0 / (1u64 << 30) as f64;
+
+/// Refuses a value that is outside `range`, or is NaN.
+fn check_range(name: &str, value: f64, range: RangeInclusive<f64>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(name, format!("from {} to {}", range.start(), range.end()), value))
+}
 
 fn sigmoid(log_odds: f64) -> f64 {
     1.0 / (1.0 + (-log_odds).exp())
@@ -51,7 +71,7 @@ fn softmax(logs: &mut [f64]) {
     normalise(logs);
 }
 
-/// The position of the largest value; the first of equals.
+/// Finds the position of the largest value. Of equal values, the first wins.
 fn winner<T: PartialOrd>(values: &[T]) -> usize {
     (1..values.len()).fold(0, |best, k| if values[k] > values[best] { k } else { best })
 }

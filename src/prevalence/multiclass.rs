@@ -5,8 +5,8 @@
 
 use super::lattice::Cell;
 use super::mixture::Mixture;
-use super::part::Part;
 use super::regimes::NEW_DOMAIN_DRIFT;
+use super::summary::VersionSummary;
 use super::{Posterior, normalise};
 use crate::Result;
 use crate::watch::Watch;
@@ -27,15 +27,15 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    /// Under a Dirichlet prior with `prior` pseudo-rows in each class.
+    /// Runs EM under a Dirichlet prior with `prior` pseudo-rows in each class.
     pub fn new(cells: &[Cell], classes: usize, prior: f64, watch: &dyn Watch) -> Result<Self> {
         let means = expected_counts(cells, classes, prior, watch)?;
         let variances = count_variances(cells, &means, prior, watch)?;
         Ok(Self { means, variances })
     }
 
-    /// With as much prior weight in all as a flat prior over two classes, so that a small group is
-    /// not drawn toward equal shares of many.
+    /// Runs EM with only as much prior weight in all as a flat prior over two classes has, so that
+    /// a small group is not drawn toward equal shares of many classes.
     pub fn of_own_rows(cells: &[Cell], classes: usize, watch: &dyn Watch) -> Result<Self> {
         Self::new(cells, classes, 2.0 / classes as f64, watch)
     }
@@ -63,7 +63,7 @@ pub(super) fn implicit(
 /// counts for its share of the rows.
 pub(super) fn calibrated(
     cells: &[Cell],
-    parts: &[Part],
+    parts: &[VersionSummary],
     classes: usize,
     watch: &dyn Watch,
 ) -> Result<Vec<Posterior>> {
@@ -77,7 +77,7 @@ pub(super) fn calibrated(
         for (class, lost) in calibration.false_alarms().enumerate() {
             let (share, noise) = (counts.means[class] / rows, counts.variances[class]);
             let binomial = share * (1.0 - share);
-            let error = drift.hypot(calibration.classes[class].doubt);
+            let error = drift.hypot(calibration.classes[class].log_odds_std_error);
             let bias = error * (noise / rows).min(binomial);
             let sampling = (noise / rows + lost * binomial) / rows;
             shares[class] += weight * share / (1.0 - lost);

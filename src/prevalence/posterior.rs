@@ -23,7 +23,7 @@ enum Spread {
 }
 
 impl Posterior {
-    /// With no row to go by.
+    /// Gives the posterior of a group that has no row to go by.
     pub(super) fn unknown() -> Self {
         Self { estimate: None, spread: Spread::Table(Table::uniform()) }
     }
@@ -36,7 +36,7 @@ impl Posterior {
         Self { estimate: Some(estimate), spread: Spread::Mixture(mixture) }
     }
 
-    /// The posterior of the other of two labels.
+    /// Gives the posterior of the other of two labels.
     pub(super) fn mirrored(&self) -> Self {
         let spread = match &self.spread {
             Spread::Table(table) => Spread::Table(table.mirrored()),

@@ -12,13 +12,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use statrs::function::beta::ln_beta;
 
-use super::calibration::{UNCHECKED_DRIFT, check};
+use super::calibration::UNCHECKED_DRIFT;
 use super::histogram::Cell;
 use super::mixture::{Component, Mixture};
-use super::part::Part;
+use super::natural::{Beta, Natural};
+use super::summary::VersionSummary;
 use super::{Calibration, Posterior, logit, sigmoid};
 use crate::Result;
 use crate::watch::Watch;
@@ -33,20 +33,6 @@ const NEW_DOMAIN_DAMPING: f64 = 0.15;
 
 /// The damping before any group is seen.
 pub(super) const UNCHECKED_DAMPING: f64 = 0.4;
-
-/// What natural groups are like.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Natural {
-    /// The distribution of their apparent shares.
-    pub shares: Beta,
-    pub intercept: f64,
-    pub damping: f64,
-}
-
-/// A Beta distribution, as pseudo-rows of the first and of the second class.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Beta(pub f64, pub f64);
 
 /// A group's rows, as how many have each corrected likelihood ratio.
 #[derive(Default)]
@@ -69,16 +55,13 @@ pub(super) struct Apparent {
     pub variance: f64,
     /// The logarithm of the marginal likelihood of the rows.
     pub evidence: f64,
-    /// At c = a.
+    /// The count of the second class when the offset equals the apparent log-odds (c = a).
     pub count: Count,
 }
 
-impl Beta {
-    pub const FLAT: Self = Self(1.0, 1.0);
-}
-
 impl Natural {
-    /// For want of labeled groups: ones spread widely around the share of the model's own rows.
+    /// Stands in where no labeled group was seen. It takes groups to be spread widely around the
+    /// share of the model's own rows.
     pub fn unchecked(calibration: &Calibration) -> Self {
         const PRIOR_ROWS: f64 = 10.0;
         let second = &calibration.classes[1];
@@ -91,18 +74,6 @@ impl Natural {
             intercept: (1.0 - damping) * logit(share),
             damping,
         }
-    }
-
-    pub fn offset(&self, apparent: f64) -> f64 {
-        self.intercept + self.damping * apparent
-    }
-
-    pub fn validate(&self) -> Result<()> {
-        let Beta(first, second) = self.shares;
-        check("a calibration's pseudo-rows", first, 1e-3..=1e3)?;
-        check("a calibration's pseudo-rows", second, 1e-3..=1e3)?;
-        check("a calibration's intercept", self.intercept, -30.0..=30.0)?;
-        check("a calibration's damping", self.damping, 0.0..=2.0)
     }
 }
 
@@ -135,7 +106,8 @@ impl Group {
         self.ratios = bins.into_values().map(|(rows, logs)| (rows, (logs / rows).exp())).collect();
     }
 
-    /// When each row's log-odds are its log ratio plus `offset`.
+    /// Counts the second class, when each row's log-odds are its log likelihood ratio plus
+    /// `offset`.
     pub fn count(&self, offset: f64) -> Count {
         let odds = offset.exp();
         let mut count = Count { mean: 0.0, variance: 0.0 };
@@ -181,7 +153,11 @@ impl Group {
 
 /// The posterior of the second class's share, with its median as the estimate. `group` holds the
 /// rows of all `parts`, and each part's calibration has a say in proportion to its rows.
-pub(super) fn posterior(group: &Group, parts: &[Part], watch: &dyn Watch) -> Result<Posterior> {
+pub(super) fn posterior(
+    group: &Group,
+    parts: &[VersionSummary],
+    watch: &dyn Watch,
+) -> Result<Posterior> {
     let flat = group.apparent(Beta::FLAT, 0.0);
     let mut components = Vec::with_capacity(2 * parts.len());
     for part in parts.iter().filter(|part| part.rows() > 0) {
@@ -194,8 +170,8 @@ pub(super) fn posterior(group: &Group, parts: &[Part], watch: &dyn Watch) -> Res
     Ok(Posterior::mixed(mixture.quantile(0.5), mixture))
 }
 
-/// What a calibration supports.
-struct Trust {
+/// The errors that a calibration leads us to expect, in natural and in shifted groups.
+struct ExpectedErrors {
     natural: Natural,
     /// The prior probability that a group is natural. Raising it lowers the error on natural groups
     /// a little, and raises that on shifted ones a lot.
@@ -205,14 +181,14 @@ struct Trust {
     shifted_error: f64,
 }
 
-impl Trust {
+impl ExpectedErrors {
     fn of(calibration: &Calibration) -> Self {
-        let (drift, doubt) = (calibration.drift, calibration.classes[1].doubt);
+        let (drift, std_error) = (calibration.drift, calibration.classes[1].log_odds_std_error);
         let unchecked = || Natural::unchecked(calibration);
         let (natural, natural_weight, natural_error, shifted_error) = match calibration.natural {
             _ if calibration.new_domains => (unchecked(), 0.85, NEW_DOMAIN_DRIFT, UNCHECKED_DRIFT),
-            Some(natural) => (natural, 0.7, drift, doubt),
-            None => (unchecked(), 0.5, drift.hypot(doubt), doubt),
+            Some(natural) => (natural, 0.7, drift, std_error),
+            None => (unchecked(), 0.5, drift.hypot(std_error), std_error),
         };
         Self { natural, natural_weight, natural_error, shifted_error }
     }
@@ -220,19 +196,19 @@ impl Trust {
 
 /// The share if the group is natural, and if it is shifted.
 fn regimes(group: &Group, flat: &Apparent, calibration: &Calibration) -> [Component; 2] {
-    let trust = Trust::of(calibration);
-    let apparent = group.apparent(trust.natural.shares, flat.log_odds);
-    let weight = sigmoid(logit(trust.natural_weight) + apparent.evidence - flat.evidence);
-    let natural = group.count(trust.natural.offset(apparent.log_odds));
+    let errors = ExpectedErrors::of(calibration);
+    let apparent = group.apparent(errors.natural.shares, flat.log_odds);
+    let weight = sigmoid(logit(errors.natural_weight) + apparent.evidence - flat.evidence);
+    let natural = group.count(errors.natural.offset(apparent.log_odds));
     let noise = flat.count.variance;
     let shifted = Count { variance: noise + noise * noise * flat.variance, ..flat.count };
     [
-        share(weight, natural, trust.natural_error, group.rows, calibration),
-        share(1.0 - weight, shifted, trust.shifted_error, group.rows, calibration),
+        share(weight, natural, errors.natural_error, group.rows, calibration),
+        share(1.0 - weight, shifted, errors.shifted_error, group.rows, calibration),
     ]
 }
 
-/// From a count among the rows in distribution to a share among all the genuine rows.
+/// Turns a count among the rows in distribution into a share among all the genuine rows.
 fn share(weight: f64, count: Count, error: f64, rows: f64, calibration: &Calibration) -> Component {
     let mut false_alarms = calibration.false_alarms();
     let lost: [f64; 2] = std::array::from_fn(|_| false_alarms.next().unwrap_or(0.0));

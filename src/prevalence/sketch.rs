@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Calibration;
-use super::part::{MAX_ROWS, Part};
+use super::summary::{MAX_ROWS, VersionSummary};
 use crate::error::{listed, quoted, within_limit};
 use crate::opinion::{Labels, Opinion, Origin};
 use crate::{Error, Result};
@@ -15,8 +15,8 @@ pub(super) const MAX_PARTS: usize = 4000;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sketch {
     labels: Labels,
-    /// At least one, in order of origin.
-    parts: Vec<Part>,
+    /// There is one part for each model version, in order of origin, and always at least one.
+    parts: Vec<VersionSummary>,
     /// The rows of all the parts, flagged or not. It keeps a merge from visiting every part.
     total_rows: u64,
 }
@@ -29,7 +29,7 @@ impl Sketch {
         positive: Option<usize>,
         calibration: Calibration,
     ) -> Result<Self> {
-        let parts = vec![Part::new(Some(origin), positive, calibration)];
+        let parts = vec![VersionSummary::new(Some(origin), positive, calibration)];
         Self::checked(labels, parts)
     }
 
@@ -37,7 +37,7 @@ impl Sketch {
     pub fn without_model(classes: usize) -> Result<Self> {
         let labels = Labels::numbered(classes)?;
         let calibration = Calibration::from_prior(&vec![1.0 / classes as f64; classes])?;
-        let parts = vec![Part::new(None, (classes == 2).then_some(1), calibration)];
+        let parts = vec![VersionSummary::new(None, (classes == 2).then_some(1), calibration)];
         Ok(Self { labels, parts, total_rows: 0 })
     }
 
@@ -91,17 +91,18 @@ impl Sketch {
         &self.labels
     }
 
-    /// The rows in distribution.
+    /// Counts the rows that are in distribution.
     pub fn rows(&self) -> u64 {
-        self.parts().iter().map(Part::rows).sum()
+        self.parts().iter().map(VersionSummary::rows).sum()
     }
 
-    /// The rows set aside as out of distribution.
+    /// Counts the rows that were set aside as out of distribution.
     pub fn ood(&self) -> u64 {
         self.parts().iter().map(|part| part.ood).sum()
     }
 
-    /// The class of `label`; by default the positive one, on which every version must agree.
+    /// Finds the class of `label`. By default it is the positive label, on which every version must
+    /// agree.
     pub fn class_of(&self, label: Option<&str>) -> Result<usize> {
         let first = self.parts()[0].positive;
         let agreed = first.filter(|_| self.parts().iter().all(|part| part.positive == first));
@@ -115,7 +116,7 @@ impl Sketch {
         }
     }
 
-    pub(super) fn parts(&self) -> &[Part] {
+    pub(super) fn parts(&self) -> &[VersionSummary] {
         &self.parts
     }
 
@@ -130,7 +131,7 @@ impl Sketch {
     /// About how much memory its rows take.
     #[cfg(feature = "pg")]
     pub(crate) fn heap_bytes(&self) -> usize {
-        self.parts.iter().map(Part::heap_bytes).sum()
+        self.parts.iter().map(VersionSummary::heap_bytes).sum()
     }
 
     /// The name of each model that made its opinions.
@@ -140,7 +141,7 @@ impl Sketch {
     }
 
     /// A sketch of parts that came from anywhere, checking everything.
-    pub(super) fn checked(labels: Labels, parts: Vec<Part>) -> Result<Self> {
+    pub(super) fn checked(labels: Labels, parts: Vec<VersionSummary>) -> Result<Self> {
         if !(1..=MAX_PARTS).contains(&parts.len()) {
             return Err(malformed(format!("it has {} versions", parts.len())));
         }
@@ -156,7 +157,7 @@ impl Sketch {
     }
 }
 
-/// Who made some opinions, for a message.
+/// Names the model that made some opinions, for a message.
 pub(super) fn describe(origin: Option<&Origin>) -> String {
     match origin {
         Some(origin) => format!("model {} version {}", quoted(origin.model()), origin.version()),

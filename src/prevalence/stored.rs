@@ -7,8 +7,8 @@ use std::str::FromStr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::part::Part;
 use super::sketch::{MAX_PARTS, Sketch, malformed};
+use super::summary::VersionSummary;
 use crate::error::{quoted, within_limit};
 use crate::opinion::{Labels, MAX_CLASSES};
 use crate::watch::{Unwatched, Watch};
@@ -16,7 +16,7 @@ use crate::{Error, Result, bounded, memory};
 
 const FORMAT: u8 = 1;
 
-/// The largest binary form.
+/// This is the limit on the size of the binary form.
 const MAX_BYTES: usize = 256 << 20;
 
 /// The most memory that it takes to read a sketch and work on it, for each byte of its binary
@@ -27,7 +27,7 @@ pub(super) const MEMORY_PER_BYTE: usize = 32;
 struct Written<'a> {
     format: u8,
     labels: &'a Labels,
-    parts: &'a [Part],
+    parts: &'a [VersionSummary],
 }
 
 #[derive(Deserialize)]
@@ -36,10 +36,10 @@ struct Parsed {
     format: u8,
     labels: Labels,
     #[serde(deserialize_with = "parts")]
-    parts: Vec<Part>,
+    parts: Vec<VersionSummary>,
 }
 
-fn parts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Part>, D::Error> {
+fn parts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<VersionSummary>, D::Error> {
     bounded::list(deserializer, "the number of model versions", MAX_PARTS)
 }
 

@@ -5,7 +5,7 @@
 pub(super) struct Table {
     start: f64,
     step: f64,
-    /// In units of mass per step.
+    /// The density at each point, in units of mass for each step.
     density: Vec<f64>,
     /// The mass below each point.
     mass: Vec<f64>,
@@ -27,7 +27,7 @@ impl Table {
         Self::new(0.0, 1.0, vec![1.0; 2])
     }
 
-    /// The distribution of 1 less the share.
+    /// Gives the distribution of 1 minus the share.
     pub fn mirrored(&self) -> Self {
         let end = self.start + self.step * self.steps() as f64;
         Self::new(1.0 - end, 1.0 - self.start, self.density.iter().rev().copied().collect())
@@ -44,7 +44,8 @@ impl Table {
         self.at_mass(mass).0
     }
 
-    /// The shortest interval that holds `level` of the mass; the middle one of equals.
+    /// Finds the shortest interval that holds `level` of the mass. Of equally short ones, it takes
+    /// the middle one.
     pub fn highest_density(&self, level: f64) -> (f64, f64) {
         const HALVINGS: usize = 24;
         let taller_below = |below: f64| self.at_mass(below).1 - self.at_mass(below + level).1;

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use candle_core::{CpuStorage, InplaceOp2, Layout, Tensor};
 use rayon::prelude::*;
 
-use super::Trainable;
-use crate::engine::cpu::slices::{contiguous, with_slice};
-use crate::engine::cpu::{Kernel, rows};
+use crate::arch::Parameter;
+use crate::kernels::slices::{contiguous, with_slice};
+use crate::kernels::{Kernel, rows};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -30,27 +30,27 @@ pub(super) struct Adam {
 #[derive(Clone, Copy)]
 struct Factors {
     clip: f32,
-    /// The learning rate over the first moment's bias correction.
+    /// The learning rate, divided by the first moment's bias correction.
     rate: f32,
-    /// One over the second moment's bias correction.
+    /// The reciprocal of the second moment's bias correction.
     unbias: f32,
 }
 
 impl Adam {
-    pub fn new(trainables: &[Trainable]) -> Result<Self> {
-        let moments = |Trainable { var, .. }: &Trainable| {
+    pub fn new(parameters: &[Parameter]) -> Result<Self> {
+        let moments = |Parameter { var, .. }: &Parameter| {
             Ok(if var.device().is_cpu() {
                 Moments::Cpu(Mutex::new([(); 2].map(|()| vec![0.0; var.elem_count()])))
             } else {
                 Moments::Device([var.zeros_like()?, var.zeros_like()?])
             })
         };
-        Ok(Self { moments: trainables.iter().map(moments).collect::<Result<_>>()?, updates: 0 })
+        Ok(Self { moments: parameters.iter().map(moments).collect::<Result<_>>()?, updates: 0 })
     }
 
     pub fn update(
         &mut self,
-        trainables: &[Trainable],
+        parameters: &[Parameter],
         gradients: &[Tensor],
         rate: f64,
     ) -> Result<()> {
@@ -62,15 +62,15 @@ impl Adam {
             ));
         }
         self.updates += 1;
-        for ((trainable, gradient), moments) in
-            trainables.iter().zip(gradients).zip(&mut self.moments)
+        for ((parameter, gradient), moments) in
+            parameters.iter().zip(gradients).zip(&mut self.moments)
         {
             let factors = Factors {
                 clip: 1.0 / norm.max(1.0),
-                rate: (rate * trainable.pace) as f32 / (1.0 - BETA_1.powi(self.updates)),
+                rate: (rate * parameter.lr_multiplier) as f32 / (1.0 - BETA_1.powi(self.updates)),
                 unbias: 1.0 / (1.0 - BETA_2.powi(self.updates)),
             };
-            let var = &trainable.var;
+            let var = &parameter.var;
             match moments {
                 Moments::Cpu(moments) => {
                     var.inplace_op2(&gradient.contiguous()?, &Update { moments, factors })?;

@@ -5,10 +5,12 @@ use std::time::Instant;
 
 use super::corpus::Row;
 use super::split::Split;
-use super::{Method, Options, temperature};
+use super::temperature;
+use crate::arch::Architecture;
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Evaluation, Report, alarm_threshold};
-use crate::model::{Checkpoint, Density, Fading, Head, Manifest, Part, Signals};
+use crate::model::options::{Options, TrainingMethod};
+use crate::model::{Checkpoint, Density, Fading, Head, Manifest, ModelFile, Signals};
 use crate::opinion::{Fingerprint, Origin};
 use crate::prevalence::{Calibration, LabeledRow};
 use crate::watch::{Progress, Stage, Watch};
@@ -18,30 +20,32 @@ use crate::{Error, Result};
 const DENSITY_ROWS: usize = 4000;
 const DENSITY_ROWS_PER_CLASS: usize = 30;
 
-/// Texts in memory at once.
+/// No more than this many texts are in memory at once.
 const TEXTS_AT_ONCE: usize = 256;
 
 /// The rows of a finished run, kept so that another version can be tried on the same ones.
 pub struct Holdout(pub(super) Split);
 
 impl Holdout {
-    /// `scorer` must have the labels of the run.
+    /// Measures another model on the same validation rows. It must have the labels of the run.
     pub fn evaluate(
         &self,
         scorer: &Scorer,
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Report> {
-        let mut pass = self.pass(self.0.validation.len() + self.0.validation_outliers.len(), watch);
+        let mut scoring =
+            self.scoring(self.0.validation.len() + self.0.validation_outliers.len(), watch);
         let validation =
-            pass.map(&self.0.validation, |texts| scorer.signals(texts, runtime, watch))?;
-        let outliers =
-            pass.map(&self.0.validation_outliers, |texts| scorer.signals(texts, runtime, watch))?;
+            scoring.map(&self.0.validation, |texts| scorer.signals(texts, runtime, watch))?;
+        let outliers = scoring
+            .map(&self.0.validation_outliers, |texts| scorer.signals(texts, runtime, watch))?;
         self.report(scorer.manifest(), &validation, &outliers)
     }
 
     pub(super) fn calibrate(
         &self,
+        architecture: &dyn Architecture,
         checkpoint: &mut Checkpoint,
         options: &Options,
         runtime: &Runtime,
@@ -50,15 +54,25 @@ impl Holdout {
         let split = &self.0;
         let open = |checkpoint: &Checkpoint| {
             let origin = Origin::new("unnamed".to_owned(), 1, Fingerprint::of(&[]))?;
-            Scorer::open(checkpoint.manifest.clone(), origin, checkpoint, None, runtime, watch)
+            Scorer::open_as(
+                architecture,
+                checkpoint.manifest.clone(),
+                origin,
+                checkpoint,
+                None,
+                runtime,
+                watch,
+            )
         };
         let sample = if options.density { self.density_rows() } else { Vec::new() };
-        let mut pass = self
-            .pass(sample.len() + split.validation.len() + split.validation_outliers.len(), watch);
+        let mut scoring = self.scoring(
+            sample.len() + split.validation.len() + split.validation_outliers.len(),
+            watch,
+        );
 
         if options.density {
             let scorer = open(checkpoint)?;
-            let summaries = pass.map(&sample, |texts| {
+            let summaries = scoring.map(&sample, |texts| {
                 let states = scorer.states(texts, runtime, watch)?;
                 Ok(states.into_iter().map(|states| Some(states?.summary)).collect())
             })?;
@@ -70,20 +84,20 @@ impl Holdout {
                 return Err(unreadable());
             }
             let density = runtime.run(watch, |_| Density::fit(&classes)?.to_bytes())?;
-            checkpoint.put(Part::Density, density);
+            checkpoint.put(ModelFile::Density, density);
         }
 
         let scorer = open(checkpoint)?;
         let mut validation =
-            pass.map(&split.validation, |texts| scorer.signals(texts, runtime, watch))?;
-        let mut outliers =
-            pass.map(&split.validation_outliers, |texts| scorer.signals(texts, runtime, watch))?;
-        if options.method == Method::Temperature {
+            scoring.map(&split.validation, |texts| scorer.signals(texts, runtime, watch))?;
+        let mut outliers = scoring
+            .map(&split.validation_outliers, |texts| scorer.signals(texts, runtime, watch))?;
+        if options.method == TrainingMethod::Temperature {
             let temperature = runtime
                 .run(watch, |stop| temperature::fit(&split.validation, &validation, stop))?;
             checkpoint.put(
-                Part::Trained,
-                Head::with_temperature(&checkpoint.files[&Part::Trained], temperature)?,
+                ModelFile::Trained,
+                Head::with_temperature(&checkpoint.files[&ModelFile::Trained], temperature)?,
             );
             let logits = validation
                 .iter_mut()
@@ -139,8 +153,8 @@ impl Holdout {
         evaluation.report()
     }
 
-    fn pass<'a>(&'a self, total: usize, watch: &'a dyn Watch) -> Pass<'a> {
-        Pass { split: &self.0, watch, started: Instant::now(), done: 0, total }
+    fn scoring<'a>(&'a self, total: usize, watch: &'a dyn Watch) -> HoldoutScoring<'a> {
+        HoldoutScoring { split: &self.0, watch, started: Instant::now(), done: 0, total }
     }
 }
 
@@ -171,8 +185,8 @@ fn unreadable() -> Error {
     )
 }
 
-/// Scoring of stored rows that reports its progress.
-struct Pass<'a> {
+/// Scores spooled rows, and reports its progress.
+struct HoldoutScoring<'a> {
     split: &'a Split,
     watch: &'a dyn Watch,
     started: Instant,
@@ -180,7 +194,7 @@ struct Pass<'a> {
     total: usize,
 }
 
-impl Pass<'_> {
+impl HoldoutScoring<'_> {
     fn map<T>(
         &mut self,
         rows: &[Row],

@@ -7,15 +7,13 @@ use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::Options;
-use super::split::Split;
 use crate::error::{listed, within_limit};
 use crate::model::cut;
 use crate::opinion::{Fingerprint, Labels, MAX_CLASSES, MAX_LABEL_BYTES};
 use crate::watch::Watch;
 use crate::{Error, Result, memory};
 
-/// Of the labeled table, and of the outlier table.
+/// This limit applies to the labeled table and to the outlier table, each by itself.
 pub const MAX_ROWS: usize = 5_000_000;
 
 /// Ordered by content, so that the order of a table's rows does not change the model.
@@ -35,9 +33,9 @@ pub struct Corpus {
     file: BufWriter<File>,
     folder: PathBuf,
     written: u64,
-    /// In order of arrival.
+    /// The labels, in the order in which they first appeared.
     labels: Vec<String>,
-    /// By the label in lower case and without outer spaces.
+    /// Each label's class, keyed by the label in lower case and without outer spaces.
     classes: HashMap<String, u16>,
     labeled: Vec<Row>,
     outliers: Vec<Row>,
@@ -124,10 +122,8 @@ impl Corpus {
         }
     }
 
-    pub(super) fn split(mut self, options: &Options, watch: &dyn Watch) -> Result<Split> {
-        let outliers = std::mem::take(&mut self.outliers);
-        let (texts, labels, labeled) = self.finish(watch)?;
-        Split::new(texts, labels, labeled, outliers, options)
+    pub(super) fn take_outliers(&mut self) -> Vec<Row> {
+        std::mem::take(&mut self.outliers)
     }
 
     /// The labeled rows, with their classes numbered as the labels sort.
@@ -166,11 +162,6 @@ fn make_room(rows: &Vec<Row>) -> Result<()> {
 
 fn hash(text: &str) -> u64 {
     u64::from_be_bytes(Fingerprint::of(text.as_bytes()).0)
-}
-
-/// At most `most` of `rows`, evenly spaced.
-pub(super) fn spread<T>(rows: &[T], most: usize) -> impl Iterator<Item = &T> + Clone {
-    rows.iter().step_by(rows.len().div_ceil(most))
 }
 
 pub(super) struct Texts {

@@ -8,13 +8,16 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use super::corpus::{Row, spread};
+use super::TrainableModel;
+use super::corpus::Row;
 use super::plan::Plan;
 use super::split::Split;
-use super::{Example, Learner, Options, Student};
+use super::step::{Example, Learner};
 use crate::Result;
 use crate::engine::Runtime;
-use crate::model::Tokenizer;
+use crate::model::Tokenize;
+use crate::model::options::Options;
+use crate::sampling::evenly_spaced;
 use crate::watch::{Progress, Stage, Watch};
 
 /// Rows scored at each check, and measured for the plan.
@@ -25,13 +28,13 @@ const SAMPLE_ROWS: usize = 400;
 const TOLERANCE: f64 = 1.25;
 const SLACK: f64 = 0.02;
 
-/// Failed checks in a row that end training.
+/// Training ends after this many failed checks in a row.
 const PATIENCE: usize = 3;
 
 pub(super) fn fit(
     learner: &mut Learner,
     split: &Split,
-    tokenizer: &Tokenizer,
+    tokenizer: &dyn Tokenize,
     options: &Options,
     runtime: &Runtime,
     watch: &dyn Watch,
@@ -43,60 +46,62 @@ pub(super) fn fit(
         };
         rows.par_iter().filter_map(|row| example(row).transpose()).collect()
     };
-    let some = |rows| spread(rows, SAMPLE_ROWS).copied().collect::<Vec<Row>>();
+    let some =
+        |rows: &[Row]| evenly_spaced(rows.iter(), SAMPLE_ROWS).copied().collect::<Vec<Row>>();
     let sample = runtime.run(watch, |_| examples(&some(&split.training)))?;
     let tokens = sample.iter().map(|row| row.ids.len()).sum::<usize>() as f64;
     let mean_tokens = tokens / sample.len().max(1) as f64;
-    let plan = Plan::new(learner.student(), split.training.len(), mean_tokens, options);
+    let plan = Plan::new(learner.model(), split.training.len(), mean_tokens, options);
     let outlier_rows =
         if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
-    let mut labeled = Deck::new(&split.training, &split.repeats, options.seed);
-    let mut outliers = Deck::new(outlier_rows, &[], options.seed);
+    let mut labeled = EpochSampler::new(&split.training, &split.repeats, options.seed);
+    let mut outliers = EpochSampler::new(outlier_rows, &[], options.seed);
     let checked = some(&split.validation);
 
-    let mut keeper = Keeper { lowest: f64::INFINITY, failures: 0, weights: Vec::new() };
+    let mut stopping = EarlyStopping { lowest: f64::INFINITY, failures: 0, weights: Vec::new() };
     let started = Instant::now();
     for step in 0..plan.steps {
         runtime.run(watch, |stop| {
-            let batch = examples(&labeled.deal(options.batch_size))?;
+            let batch = examples(&labeled.draw(options.batch_size))?;
             let foreign = (plan.is_regularised(step))
-                .then(|| examples(&outliers.deal(learner.regulariser_rows(batch.len()))))
+                .then(|| examples(&outliers.draw(learner.regulariser_rows(batch.len()))))
                 .transpose()?;
             learner.step(&batch, foreign.as_deref(), plan.learning_rate(step), stop)?;
             if options.early_stopping && plan.checks_after(step) {
-                keeper.judge(learner.error(&examples(&checked)?, stop)?, learner.student())?;
+                stopping
+                    .judge(learner.brier_score(&examples(&checked)?, stop)?, learner.model())?;
             }
             Ok(())
         })?;
         watch.progress(&Progress::since(started, Stage::Training, step + 1, plan.steps));
-        if keeper.failures == PATIENCE {
+        if stopping.failures == PATIENCE {
             break;
         }
     }
-    if keeper.failures > 0 {
+    if stopping.failures > 0 {
         watch.notice("the validation error rose late in training, so earlier weights were kept");
-        runtime.run(watch, |_| keeper.restore(learner.student()))?;
+        runtime.run(watch, |_| stopping.restore(learner.model()))?;
     }
     Ok(())
 }
 
-/// Deals rows without end, shuffled anew for each pass.
-struct Deck<'a> {
+/// Draws rows without end, and shuffles them anew for each epoch.
+struct EpochSampler<'a> {
     rows: &'a [Row],
-    /// By class; 1 for a class that it lacks.
+    /// Each class's rows are drawn this many times in an epoch. A class that is not listed has 1.
     repeats: &'a [usize],
     left: Vec<u32>,
     random: ChaCha8Rng,
 }
 
-impl<'a> Deck<'a> {
+impl<'a> EpochSampler<'a> {
     fn new(rows: &'a [Row], repeats: &'a [usize], seed: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(1);
         Self { rows, repeats, left: Vec::new(), random }
     }
 
-    fn deal(&mut self, count: usize) -> Vec<Row> {
+    fn draw(&mut self, count: usize) -> Vec<Row> {
         let rows = self.rows;
         let next = || {
             if self.left.is_empty() {
@@ -113,28 +118,28 @@ impl<'a> Deck<'a> {
 }
 
 /// Holds the latest weights that passed a check.
-struct Keeper {
+struct EarlyStopping {
     lowest: f64,
     failures: usize,
     weights: Vec<Tensor>,
 }
 
-impl Keeper {
-    fn judge(&mut self, error: f64, student: &Student) -> Result<()> {
+impl EarlyStopping {
+    fn judge(&mut self, error: f64, model: &TrainableModel) -> Result<()> {
         if error > TOLERANCE * self.lowest + SLACK {
             self.failures += 1;
             return Ok(());
         }
         (self.lowest, self.failures) = (self.lowest.min(error), 0);
         self.weights.clear();
-        for trainable in student.trainables() {
-            self.weights.push(trainable.var.detach().copy()?);
+        for parameter in model.parameters() {
+            self.weights.push(parameter.var.detach().copy()?);
         }
         Ok(())
     }
 
-    fn restore(&self, student: &Student) -> Result<()> {
-        let mut pairs = student.trainables().iter().zip(&self.weights);
-        Ok(pairs.try_for_each(|(trainable, weights)| trainable.var.set(weights))?)
+    fn restore(&self, model: &TrainableModel) -> Result<()> {
+        let mut pairs = model.parameters().iter().zip(&self.weights);
+        Ok(pairs.try_for_each(|(parameter, weights)| parameter.var.set(weights))?)
     }
 }

@@ -3,11 +3,12 @@
 use candle_core::{D, Result, Tensor};
 use candle_nn::ops::{log_softmax, softmax};
 
-use super::Loss;
 use crate::model::Activation;
+use crate::model::options::Loss;
 
 impl Loss {
-    /// Without evidence, the probabilities themselves.
+    /// Gives the Dirichlet strengths. A softmax has no evidence, so it gives the probabilities
+    /// themselves.
     fn alpha(self, logits: &Tensor) -> Result<Tensor> {
         let evidence = match self.activation() {
             Activation::Softmax => return softmax(logits, D::Minus1),
@@ -19,7 +20,7 @@ impl Loss {
         evidence + 1.0
     }
 
-    /// How badly the opinions fit the true classes.
+    /// Measures how badly the opinions fit the true classes.
     pub fn fit(self, logits: &Tensor, classes: &[u32]) -> Result<Tensor> {
         let (p, strength) = self.probabilities(logits)?;
         match self {
@@ -33,12 +34,12 @@ impl Loss {
         }
     }
 
-    /// The squared error of the expected probabilities.
+    /// Gives the Brier score, which is the squared error of the expected probabilities.
     pub(super) fn brier(self, logits: &Tensor, classes: &[u32]) -> Result<Tensor> {
         (one_hot(classes, logits)? - self.probabilities(logits)?.0)?.sqr()?.sum_all()
     }
 
-    /// With each row's strength.
+    /// Gives the expected probabilities, and each row's total strength.
     fn probabilities(self, logits: &Tensor) -> Result<(Tensor, Tensor)> {
         let alpha = self.alpha(logits)?;
         let strength = alpha.sum_keepdim(D::Minus1)?;
@@ -49,16 +50,18 @@ impl Loss {
         self.alpha(logits)?.mean(D::Minus1)?.recip()?.sum_all()
     }
 
-    /// What training raises on outliers: vacuity, or else less the cross-entropy to uniform.
-    pub fn doubt_of_outliers(self, logits: &Tensor) -> Result<Tensor> {
+    /// Gives the term that training raises on outliers. It is the vacuity, or for a softmax the
+    /// negative of the cross-entropy to the uniform distribution.
+    pub fn outlier_uncertainty(self, logits: &Tensor) -> Result<Tensor> {
         match self {
             Self::CrossEntropy => log_softmax(logits, D::Minus1)?.mean(D::Minus1)?.sum_all(),
             Self::Log | Self::Squared => self.vacuity(logits),
         }
     }
 
-    /// What training raises off the manifold: vacuity, or else entropy.
-    pub fn doubt_off_manifold(self, logits: &Tensor) -> Result<Tensor> {
+    /// Gives the term that training raises on off-manifold samples. It is the vacuity, or for a
+    /// softmax the entropy.
+    pub fn off_manifold_uncertainty(self, logits: &Tensor) -> Result<Tensor> {
         match self {
             Self::CrossEntropy => cross_entropy(logits, &softmax(logits, D::Minus1)?),
             Self::Log | Self::Squared => self.vacuity(logits),
@@ -66,7 +69,7 @@ impl Loss {
     }
 }
 
-/// Against a distribution for each row.
+/// Gives the cross-entropy of the logits against a target distribution for each row.
 pub(super) fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
     log_softmax(logits, D::Minus1)?.mul(targets)?.sum_all()?.neg()
 }

@@ -1,93 +1,63 @@
-//! Fine-tuning: from labeled rows and outliers to a calibrated model.
+//! Training: from labeled rows and outliers to a calibrated model. It knows no architecture.
 
 mod adam;
 mod calibrate;
 mod corpus;
 mod fit;
-mod fused;
-mod initialiser;
-mod keys;
 mod loss;
-mod method;
-mod options;
 mod plan;
-mod readme;
 mod split;
 mod step;
-mod student;
 mod temperature;
-mod transformer;
-pub mod words;
+mod trainable;
+mod word_profiles;
 
 pub use calibrate::Holdout;
 pub use corpus::{Corpus, MAX_ROWS};
-pub use initialiser::Trainable;
-pub use keys::Keys;
-pub use method::Method;
-pub use options::{Deploy, Loss, Options, Schedule, Tuning, Updates};
-pub use readme::{Profiles, ReadMe};
-pub use student::Student;
-pub use transformer::Trunk;
+pub use trainable::TrainableModel;
+pub use word_profiles::ReadMeOfTexts;
 
 use self::split::Split;
-use self::step::{Example, Learner};
+use self::step::Learner;
+use crate::arch::{Architecture, Description, Setup, Started, StartingPoint, Untrained, Weights};
+pub use crate::deprecated::train::*;
 use crate::engine::Runtime;
 use crate::error::quoted;
 use crate::metrics::Report;
-use crate::model::{
-    self, Architecture, Backbone, Body, Checkpoint, Encoder, Manifest, Part, Tensors, Tokenizer,
-};
+pub use crate::model::options::Options;
+use crate::model::options::TrainingMethod;
+use crate::model::{Checkpoint, Head, Manifest, ModelFile};
 use crate::opinion::{Labels, OOD_VACUITY};
 use crate::prevalence::Calibration;
 use crate::watch::Watch;
 use crate::{Result, os};
 
-/// As many as the paper's GRU knows.
-const GRU_WORDS: usize = 10_000;
-
-/// What training starts from.
-pub enum Start<B = Backbone> {
-    Pretrained(B),
-    Gru,
-    BagOfWords,
-}
-
-impl<B> Start<B> {
-    pub fn architecture(&self) -> Architecture {
-        match self {
-            Self::Pretrained(_) => Architecture::Transformer,
-            Self::Gru => Architecture::Gru,
-            Self::BagOfWords => Architecture::BagOfWords,
-        }
-    }
-}
-
 pub struct Trained {
     pub checkpoint: Checkpoint,
-    /// On the validation rows.
+    /// The model's figures on the validation rows.
     pub metrics: Report,
     pub holdout: Holdout,
 }
 
-/// `options` were parsed for the architecture of `start`.
+/// `options` must have been parsed with the defaults of `start`.
 pub fn train(
     corpus: Corpus,
-    start: Start,
+    start: impl StartingPoint,
     options: &Options,
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<Trained> {
     let _release = os::ReleaseMemory;
-    let split = corpus.split(options, watch)?;
+    let (split, architecture) = (Split::new(corpus, options, watch)?, start.architecture());
     let manifest = Manifest {
         format: Manifest::FORMAT,
-        architecture: start.architecture(),
+        architecture: architecture.name(),
         labels: split.labels.clone(),
         positive: positive_class(&split.labels, options, watch)?,
         max_tokens: options.max_tokens,
         pooling: options.pooling,
         activation: options.loss.activation(),
-        mc_dropout: (options.method == Method::McDropout).then_some(options.dropout as f32),
+        mc_dropout: (options.method == TrainingMethod::McDropout).then_some(options.dropout as f32),
         fading: None,
         ood_threshold: OOD_VACUITY,
         files: Default::default(),
@@ -95,70 +65,62 @@ pub fn train(
     };
     remark_on_outliers(options.method, &split, watch);
     let mut checkpoint = Checkpoint { manifest, files: Default::default() };
-    let (trained, body) = fit_weights(start, &split, &mut checkpoint, options, runtime, watch)?;
-    runtime.run(watch, |_| {
-        if let Some(body) = body {
-            checkpoint.put(Part::Backbone, body.to_tensors()?.to_bytes()?);
-        }
-        trained.to_bytes().map(|file| checkpoint.put(Part::Trained, file))
+    let started = runtime.run(watch, |stop| {
+        let (classes, hardware) = (split.labels.len(), runtime.as_ref());
+        let setup = Setup { options, classes, hardware, stop, rows: &split };
+        Box::new(start).start(&setup, &mut checkpoint)
     })?;
-    drop(trained);
+    let (weights, head) = match started {
+        Started::Untrained(untrained) => {
+            let model = Description::read(&checkpoint.manifest, &checkpoint)?;
+            descend(architecture, &model, *untrained, &split, options, runtime, watch)?
+        }
+        Started::Fitted { weights, head, notice } => {
+            notice.inspect(|notice| watch.notice(notice));
+            (weights, head)
+        }
+    };
+    runtime.run(watch, |_| store(weights, head, &mut checkpoint))?;
     let holdout = Holdout(split);
-    let metrics = holdout.calibrate(&mut checkpoint, options, runtime, watch)?;
+    let metrics = holdout.calibrate(architecture, &mut checkpoint, options, runtime, watch)?;
     Ok(Trained { checkpoint, metrics, holdout })
 }
 
-/// Puts the files that training does not change in `checkpoint`, and returns what it changed.
-fn fit_weights(
-    start: Start,
+/// Puts a head on the network, and trains both by gradient descent.
+fn descend(
+    architecture: &dyn Architecture,
+    description: &Description,
+    untrained: Untrained,
     split: &Split,
-    checkpoint: &mut Checkpoint,
     options: &Options,
     runtime: &Runtime,
     watch: &dyn Watch,
-) -> Result<(model::Trained, Option<Body>)> {
-    let (classes, max_tokens) = (split.labels.len(), options.max_tokens);
-    let (tokenizer, mut learner) = match start {
-        Start::BagOfWords => {
-            let (vocabulary, trained, body) = words::train(split, options, runtime, watch)?;
-            checkpoint.put(Part::Tokenizer, vocabulary.to_json());
-            return Ok((trained, Some(body)));
-        }
-        Start::Gru => runtime.run(watch, |stop| {
-            let vocabulary = split.vocabulary(max_tokens, GRU_WORDS, stop)?;
-            let student = Student::gru(vocabulary.size(), classes, options)?;
-            checkpoint.put(Part::Tokenizer, vocabulary.to_json());
-            Ok((
-                Tokenizer::Words { vocabulary, max_tokens },
-                Learner::new(student, options, plan::GRU_PIECE)?,
-            ))
-        })?,
-        Start::Pretrained(Backbone { config, config_json, tokenizer_json, weights }) => {
-            let piece = plan::piece(&config, options, runtime)?;
-            let tokenizer = Tokenizer::new(&tokenizer_json, &config, max_tokens)?;
-            let learner = runtime.run(watch, |stop| {
-                let tensors =
-                    Tensors::parse(Part::Backbone.file_name(), &weights, runtime.device())?;
-                let encoder = Encoder::from_tensors(config, &tensors)?;
-                checkpoint.put(Part::Config, config_json);
-                checkpoint.put(Part::Tokenizer, tokenizer_json);
-                if options.tuning == Tuning::Adapter {
-                    checkpoint.put(Part::Backbone, weights);
-                }
-                Learner::new(
-                    Student::new(encoder, classes, options, Trunk::of(runtime), stop)?,
-                    options,
-                    piece,
-                )
-            })?;
-            (tokenizer, learner)
-        }
-    };
-    fit::fit(&mut learner, split, &tokenizer, options, runtime, watch)?;
-    runtime.run(watch, |_| learner.into_student().finish())
+) -> Result<(Weights, Head)> {
+    let (tokenizer, hidden_size) =
+        (architecture.tokenizer(description)?, architecture.hidden_size(description)?);
+    let micro_batch = untrained.micro_batch;
+    let mut learner = runtime.run(watch, |_| {
+        let model = TrainableModel::new(untrained, hidden_size, split.labels.len(), options)?;
+        Learner::new(model, options, micro_batch)
+    })?;
+    fit::fit(&mut learner, split, &*tokenizer, options, runtime, watch)?;
+    runtime.run(watch, |_| learner.into_model().finish())
 }
 
-fn remark_on_outliers(method: Method, split: &Split, watch: &dyn Watch) {
+fn store(
+    Weights { backbone, mut trained }: Weights,
+    head: Head,
+    checkpoint: &mut Checkpoint,
+) -> Result<()> {
+    if let Some(backbone) = backbone {
+        checkpoint.put(ModelFile::Backbone, backbone.to_bytes()?);
+    }
+    trained.0.extend(head.to_tensors().0);
+    checkpoint.put(ModelFile::Trained, trained.to_bytes()?);
+    Ok(())
+}
+
+fn remark_on_outliers(method: TrainingMethod, split: &Split, watch: &dyn Watch) {
     let has_outliers = !split.training_outliers.is_empty() || !split.validation_outliers.is_empty();
     match (method.uses_outliers(), has_outliers) {
         (true, false) => watch.notice(
@@ -172,7 +134,8 @@ fn remark_on_outliers(method: Method, split: &Split, watch: &dyn Watch) {
     }
 }
 
-/// Of two labels the later one, as in false and true, 0 and 1, or negative and positive.
+/// Finds the positive class. By default it is the later of two labels, as in false and true, 0 and
+/// 1, or negative and positive.
 fn positive_class(labels: &Labels, options: &Options, watch: &dyn Watch) -> Result<Option<usize>> {
     if let Some(label) = &options.positive_label {
         return labels.class_of(label, "the labeled table").map(Some);

@@ -1,23 +1,15 @@
-//! How long to train, how fast, and whether it fits in memory.
+//! How long to train, at what learning rate, and when to check the validation rows.
 
-use super::{Options, Schedule, Student, Tuning};
-use crate::engine::Runtime;
-use crate::engine::gpu::Budget;
-use crate::error::within_limit;
-use crate::model::Config;
-use crate::{Result, memory};
+use super::TrainableModel;
+use crate::model::options::{Options, Schedule};
 
 const WARM_UP_SHARE: f64 = 0.06;
-/// Of the steps, spent on the labeled rows alone before the other terms join.
+/// This share of the steps trains on the labeled rows alone, before the other terms join.
 const FIT_ONLY_SHARE: f64 = 0.3;
 const VALIDATION_CHECKS: usize = 5;
-/// A batch goes through the network in pieces of about this many tokens, whose gradients add up,
-/// so that memory does not grow with the batch size.
-const CPU_PIECE_TOKENS: usize = 1024;
-pub(super) const GRU_PIECE: Budget = Budget(4096);
-/// The paper's, unless a small table would then get fewer steps than these.
-const GRU_EPOCHS: f64 = 10.0;
-const GRU_STEPS: f64 = 200.0;
+/// A network that starts from scratch gets the epochs of the paper's GRU, or more on a small table.
+const SCRATCH_EPOCHS: f64 = 10.0;
+const MIN_SCRATCH_STEPS: f64 = 200.0;
 
 pub(super) struct Plan {
     pub steps: usize,
@@ -26,10 +18,11 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// `tokens` is the mean length of a row.
-    pub fn new(student: &Student, rows: usize, tokens: f64, options: &Options) -> Self {
-        let epochs = options.epochs.unwrap_or(match student.is_pretrained() {
-            false => GRU_EPOCHS.max(GRU_STEPS * options.batch_size.min(rows) as f64 / rows as f64),
+    /// Plans a run on `rows` rows, whose mean length is `tokens`.
+    pub fn new(model: &TrainableModel, rows: usize, tokens: f64, options: &Options) -> Self {
+        let epochs = options.epochs.unwrap_or(match model.is_pretrained() {
+            false => SCRATCH_EPOCHS
+                .max(MIN_SCRATCH_STEPS * options.batch_size.min(rows) as f64 / rows as f64),
             // More text gets more steps and fewer passes: 3.5 for 7,000 sentences, and never under 1.
             true => (1400.0 / (rows as f64 * tokens).sqrt()).clamp(1.0, 15.0),
         });
@@ -63,28 +56,4 @@ impl Plan {
         step >= self.first_regularised() + interval / 2
             && (self.steps - 1 - step).is_multiple_of(interval)
     }
-}
-
-/// Running out of memory would restart the server, so the need is estimated first.
-pub(super) fn check_memory(bytes: usize, options: &Options) -> Result<()> {
-    let what = "the memory in MB that this training needs (see the option max_memory_mb)";
-    within_limit(what, bytes >> 20, options.max_memory_mb)?;
-    memory::require("train", bytes)
-}
-
-/// The size of a transformer's pieces, if its training fits in memory.
-pub(super) fn piece(config: &Config, options: &Options, runtime: &Runtime) -> Result<Budget> {
-    // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
-    // copy, Adam's two moments, the best so far, and gradients.
-    let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
-    let per_token =
-        10 * config.hidden + 2 * config.intermediate + config.heads * options.max_tokens;
-    let activations = (config.layers + 2) * per_token * 2 * CPU_PIECE_TOKENS;
-    let weights = 4 * copies * config.parameters();
-    check_memory(weights + 4 * activations, options)?;
-    if runtime.device().is_cpu() {
-        return Ok(Budget(CPU_PIECE_TOKENS));
-    }
-    // candle's own operations keep about eight tensors where a fused layer keeps one.
-    Budget::under(runtime.gpu_bytes(), weights, 8 * 4 * config.layers * per_token)
 }

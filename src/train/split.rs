@@ -1,11 +1,11 @@
 //! Training and validation rows. A row's side follows from its hash alone, so a later run on a
 //! changed table never validates on rows that an earlier version trained on.
 
-use super::Options;
-use super::corpus::{Row, Texts, spread};
-use crate::engine::Stop;
-use crate::model::Vocabulary;
+use super::corpus::{Corpus, Row, Texts};
+use crate::arch::TrainingRows;
+use crate::model::options::Options;
 use crate::opinion::Labels;
+use crate::watch::Watch;
 use crate::{Error, Result};
 
 const VALIDATION_SHARE: f64 = 0.1;
@@ -13,20 +13,20 @@ const VALIDATION_SHARE: f64 = 0.1;
 const GROUPED_VALIDATION_SHARE: f64 = 0.2;
 
 /// A tiny table may hash no row into its share. It then gives up this many, or a fifth.
-const FEWEST_VALIDATION_ROWS: usize = 10;
+const MIN_VALIDATION_ROWS: usize = 10;
 
 /// Held-out rows beyond these add scoring time and no precision.
-const MOST_VALIDATION_ROWS: usize = 20_000;
-const MOST_VALIDATION_OUTLIERS: usize = 1000;
+const MAX_VALIDATION_ROWS: usize = 20_000;
+const MAX_VALIDATION_OUTLIERS: usize = 1000;
 
 /// More often than this a rare label's rows would only be learned by heart.
-const MOST_REPEATS: usize = 8;
+const MAX_REPEATS: usize = 8;
 
 pub(super) struct Split {
     pub texts: Texts,
     pub labels: Labels,
     pub training: Vec<Row>,
-    /// For each class, how often a pass over the training rows deals each of its own.
+    /// An epoch draws each row of a class this many times, which oversamples the rare classes.
     pub repeats: Vec<usize>,
     pub validation: Vec<Row>,
     pub training_outliers: Vec<Row>,
@@ -34,13 +34,9 @@ pub(super) struct Split {
 }
 
 impl Split {
-    pub fn new(
-        texts: Texts,
-        labels: Labels,
-        mut training: Vec<Row>,
-        mut training_outliers: Vec<Row>,
-        options: &Options,
-    ) -> Result<Self> {
+    pub fn new(mut corpus: Corpus, options: &Options, watch: &dyn Watch) -> Result<Self> {
+        let mut training_outliers = corpus.take_outliers();
+        let (texts, labels, mut training) = corpus.finish(watch)?;
         let grouped = training.iter().any(|row| row.grouped);
         let share = (options.validation_share).unwrap_or(if grouped {
             GROUPED_VALIDATION_SHARE
@@ -48,7 +44,7 @@ impl Split {
             VALIDATION_SHARE
         });
         let rows = training.len();
-        let validation = hold_out(&mut training, share, MOST_VALIDATION_ROWS);
+        let validation = hold_out(&mut training, share, MAX_VALIDATION_ROWS);
         if validation.len() < 2 || training.iter().all(|row| row.class == training[0].class) {
             let unit = if grouped { "groups" } else { "distinct texts" };
             return Err(Error::unsuitable(
@@ -57,10 +53,10 @@ impl Split {
                  A useful model needs about 200 rows.",
             ));
         }
-        let validation_outliers = hold_out(&mut training_outliers, share, MOST_VALIDATION_OUTLIERS);
+        let validation_outliers = hold_out(&mut training_outliers, share, MAX_VALIDATION_OUTLIERS);
         let mut counts = vec![0; labels.len()];
         training.iter().for_each(|row| counts[usize::from(row.class)] += 1);
-        let most = if options.oversampling { MOST_REPEATS } else { 1 };
+        let most = if options.oversampling { MAX_REPEATS } else { 1 };
         let repeat = |&count: &usize| (training.len() / labels.len() / count.max(1)).clamp(1, most);
         let repeats = counts.iter().map(repeat).collect();
         Ok(Self {
@@ -74,16 +70,7 @@ impl Split {
         })
     }
 
-    /// The `most` commonest words of the training rows. Those of a single row are left out, so that
-    /// training meets unknown words too.
-    pub fn vocabulary(&self, max_tokens: usize, most: usize, stop: &Stop) -> Result<Vocabulary> {
-        const COUNTED_ROWS: usize = 100_000;
-        let texts = spread(&self.training, COUNTED_ROWS)
-            .map(|row| stop.check().and_then(|()| self.texts.read(row)));
-        Vocabulary::of(texts, max_tokens, 2, most)
-    }
-
-    /// Each class's share of the rows that are dealt, with half a row added so that none is zero.
+    /// Each class's share of the rows that are drawn, with half a row added so that none is zero.
     pub fn prior(&self) -> Vec<f64> {
         let mut counts = vec![0.5; self.labels.len()];
         for class in self.training.iter().map(|row| usize::from(row.class)) {
@@ -94,10 +81,28 @@ impl Split {
     }
 }
 
+impl TrainingRows for Split {
+    fn count(&self) -> usize {
+        self.training.len()
+    }
+
+    fn class(&self, row: usize) -> usize {
+        self.training[row].class.into()
+    }
+
+    fn text_bytes(&self, row: usize) -> usize {
+        self.training[row].bytes.into()
+    }
+
+    fn text(&self, row: usize) -> Result<String> {
+        self.texts.read(&self.training[row])
+    }
+}
+
 /// Takes the rows with the lowest keys out of `rows`, never parting those that share one.
 fn hold_out(rows: &mut Vec<Row>, share: f64, most: usize) -> Vec<Row> {
     rows.sort_unstable();
-    let fewest = FEWEST_VALIDATION_ROWS.min(rows.len().div_ceil(5).max(2)).min(rows.len() / 2);
+    let fewest = MIN_VALIDATION_ROWS.min(rows.len().div_ceil(5).max(2)).min(rows.len() / 2);
     let by_share = (share * u64::MAX as f64) as u64;
     let last_key = rows[..fewest].last().map_or(by_share, |row| row.key.max(by_share));
     let held = rows.partition_point(|row| row.key <= last_key);

@@ -1,15 +1,20 @@
 //! One step of training on one batch: Hu and Khan 2021, eq. 14 and Algorithm 1.
+//!
+//! The objective has up to three terms: the fit to the labeled rows, the vacuity of outliers (outlier
+//! exposure), and the vacuity of off-manifold samples. Those samples are made by the fast gradient
+//! sign method (FGSM), which moves each word embedding along the sign of the fit's gradient.
 
 use candle_core::{Tensor, Var, backprop::GradStore};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::TrainableModel;
 use super::adam::Adam;
 use super::loss::{cross_entropy, one_hot};
-use super::{Loss, Method, Options, Student, Updates};
-use crate::engine::Stop;
-use crate::engine::gpu::Budget;
+use crate::arch::TokenBudget;
 use crate::model::Batch;
+use crate::model::options::{Loss, Options, TrainingMethod, Updates};
+use crate::watch::Stop;
 use crate::{Error, Result};
 
 /// How far `mrc` moves a row's embeddings toward another row, and how much of its label it mixes in.
@@ -25,34 +30,35 @@ pub struct Example {
 }
 
 pub struct Learner {
-    student: Student,
+    model: TrainableModel,
     options: Options,
     adam: Adam,
     random: ChaCha8Rng,
-    /// Since the last update, for each trainable; empty when there is none.
+    /// Each parameter's gradient, accumulated since the last update. It is empty just after an
+    /// update.
     gradients: Vec<Tensor>,
-    /// The tokens that go through the network at once.
-    piece: Budget,
+    /// The number of tokens in a micro-batch.
+    budget: TokenBudget,
 }
 
 impl Learner {
-    pub fn new(student: Student, options: &Options, piece: Budget) -> Result<Self> {
+    pub fn new(model: TrainableModel, options: &Options, budget: TokenBudget) -> Result<Self> {
         Ok(Self {
-            adam: Adam::new(student.trainables())?,
-            student,
+            adam: Adam::new(model.parameters())?,
+            model,
             options: options.clone(),
             random: ChaCha8Rng::seed_from_u64(!options.seed),
             gradients: Vec::new(),
-            piece,
+            budget,
         })
     }
 
-    pub fn student(&self) -> &Student {
-        &self.student
+    pub fn model(&self) -> &TrainableModel {
+        &self.model
     }
 
-    pub fn into_student(self) -> Student {
-        self.student
+    pub fn into_model(self) -> TrainableModel {
+        self.model
     }
 
     /// How many outliers a step should be given beside `labeled` rows.
@@ -63,7 +69,7 @@ impl Learner {
         }
     }
 
-    /// `outliers` is `None` while the fit trains alone.
+    /// Takes one step on one batch. `outliers` is `None` while the fit trains alone.
     pub fn step(
         &mut self,
         labeled: &[Example],
@@ -71,9 +77,9 @@ impl Learner {
         rate: f64,
         stop: &Stop,
     ) -> Result<()> {
-        let mut piece = self.piece;
-        piece.spend(|tokens| {
-            (self.piece, self.gradients) = (Budget(tokens), Vec::new());
+        let mut budget = self.budget;
+        budget.spend(|tokens| {
+            (self.budget, self.gradients) = (TokenBudget(tokens), Vec::new());
             self.try_step(labeled, outliers, rate, stop)
         })
     }
@@ -91,24 +97,27 @@ impl Learner {
 
         // The paper first trains its fit with no other term.
         let beta_in_share = f64::from(outliers.is_some() || loss != Loss::Squared);
-        let mut slopes = Vec::new();
-        for piece in self.pieces(labeled) {
-            let (gradients, slope) = self.differentiate(piece, None, stop, |learner, logits| {
-                let vacuity =
-                    (loss.vacuity(logits)? * (beta_in_share * learner.beta_in(logits.dim(1)?)))?;
-                (loss.fit(logits, &classes(piece))? + vacuity)? / labeled.len() as f64
-            })?;
-            self.gather(&gradients)?;
-            slopes.push(slope);
+        let mut embedding_grads = Vec::new();
+        for micro_batch in self.micro_batches(labeled) {
+            let (gradients, embedding_grad) =
+                self.differentiate(micro_batch, None, stop, |learner, logits| {
+                    let vacuity = (loss.vacuity(logits)?
+                        * (beta_in_share * learner.beta_in(logits.dim(1)?)))?;
+                    (loss.fit(logits, &classes(micro_batch))? + vacuity)? / labeled.len() as f64
+                })?;
+            self.accumulate(&gradients)?;
+            embedding_grads.push(embedding_grad);
         }
         if alternating {
             self.update(rate)?;
         }
 
         let outliers = outliers.unwrap_or_default();
-        for piece in self.pieces(outliers) {
+        for micro_batch in self.micro_batches(outliers) {
             let weight = -beta_oe / outliers.len() as f64;
-            self.add_term(piece, None, stop, |logits| loss.doubt_of_outliers(logits)? * weight)?;
+            self.add_term(micro_batch, None, stop, |logits| {
+                loss.outlier_uncertainty(logits)? * weight
+            })?;
         }
         if alternating {
             self.update(rate)?;
@@ -116,22 +125,23 @@ impl Learner {
 
         if off_manifold && !labeled.is_empty() {
             let chosen = &labeled[..self.regulariser_rows(labeled.len())];
-            let slopes = Tensor::cat(&slopes, 0)?;
+            let embedding_grads = Tensor::cat(&embedding_grads, 0)?;
             let mut first = 0;
-            for piece in self.pieces(chosen) {
-                let shift = match updates {
+            for micro_batch in self.micro_batches(chosen) {
+                let perturbation = match updates {
                     Updates::Summed => {
-                        (slopes.narrow(0, first, tokens(piece))?.sign()? * delta_off)?
+                        (embedding_grads.narrow(0, first, tokens(micro_batch))?.sign()?
+                            * delta_off)?
                     }
-                    Updates::Alternating => self.papers_shift(piece, stop)?,
+                    Updates::Alternating => self.random_start_fgsm(micro_batch, stop)?,
                 };
-                first += tokens(piece);
+                first += tokens(micro_batch);
                 let weight = -beta_ad / chosen.len() as f64;
-                self.add_term(piece, Some(&shift), stop, |logits| {
-                    loss.doubt_off_manifold(logits)? * weight
+                self.add_term(micro_batch, Some(&perturbation), stop, |logits| {
+                    loss.off_manifold_uncertainty(logits)? * weight
                 })?;
-                if self.options.method == Method::Mrc {
-                    self.stay_on_manifold(piece, chosen.len(), stop)?;
+                if self.options.method == TrainingMethod::Mrc {
+                    self.stay_on_manifold(micro_batch, chosen.len(), stop)?;
                 }
             }
         }
@@ -146,29 +156,37 @@ impl Learner {
         self.options.beta_in.unwrap_or(if classes == 2 { 0.01 } else { 0.0 })
     }
 
-    /// Algorithm 1, lines 5 to 7: a random start, a step up the fit's slope, and a projection.
-    fn papers_shift(&mut self, piece: &[Example], stop: &Stop) -> Result<Tensor> {
+    /// Makes the perturbation of Algorithm 1, lines 5 to 7. It takes a random start and one step of
+    /// FGSM, and projects the result back into the ball of radius `delta_off`.
+    fn random_start_fgsm(&mut self, micro_batch: &[Example], stop: &Stop) -> Result<Tensor> {
         let Options { loss, delta_off, .. } = self.options;
-        let (_, slope) =
-            self.differentiate(piece, None, stop, |_, logits| loss.fit(logits, &classes(piece)))?;
-        let start = (0..slope.elem_count()).map(|_| self.random.random_range(-1f32..=1.0));
-        let start = Tensor::from_iter(start, slope.device())?.reshape(slope.shape())?;
-        Ok(((start + slope.sign()?)?.clamp(-1f32, 1f32)? * delta_off)?)
+        let (_, embedding_grad) = self.differentiate(micro_batch, None, stop, |_, logits| {
+            loss.fit(logits, &classes(micro_batch))
+        })?;
+        let start = (0..embedding_grad.elem_count()).map(|_| self.random.random_range(-1f32..=1.0));
+        let start =
+            Tensor::from_iter(start, embedding_grad.device())?.reshape(embedding_grad.shape())?;
+        Ok(((start + embedding_grad.sign()?)?.clamp(-1f32, 1f32)? * delta_off)?)
     }
 
     /// Each row moves toward the mean word of the next one, and takes on some of its label.
-    fn stay_on_manifold(&mut self, piece: &[Example], rows: usize, stop: &Stop) -> Result<()> {
-        let (batch, own) = (batch(piece), classes(piece));
-        let words = self.student.look_up(&batch)?.detach();
-        let partners = piece
+    fn stay_on_manifold(
+        &mut self,
+        micro_batch: &[Example],
+        rows: usize,
+        stop: &Stop,
+    ) -> Result<()> {
+        let (batch, own) = (batch(micro_batch), classes(micro_batch));
+        let words = self.model.look_up(&batch)?.detach();
+        let partners = micro_batch
             .iter()
             .zip(1..)
-            .flat_map(|(row, next)| row.ids.iter().map(move |_| (next % piece.len()) as u32));
+            .flat_map(|(row, next)| row.ids.iter().map(move |_| (next % micro_batch.len()) as u32));
         let goals =
             batch.means(&words)?.index_select(&Tensor::from_iter(partners, words.device())?, 0)?;
         let mut others = own.clone();
         others.rotate_left(1);
-        self.add_term(piece, Some(&((goals - words)?.sign()? * DELTA_ON)?), stop, |logits| {
+        self.add_term(micro_batch, Some(&((goals - words)?.sign()? * DELTA_ON)?), stop, |logits| {
             let mixed = (one_hot(&own, logits)? * (1.0 - LABEL_MIX))?
                 + (one_hot(&others, logits)? * LABEL_MIX)?;
             cross_entropy(logits, &mixed?)? / rows as f64
@@ -177,42 +195,44 @@ impl Learner {
 
     fn add_term(
         &mut self,
-        piece: &[Example],
-        shift: Option<&Tensor>,
+        micro_batch: &[Example],
+        perturbation: Option<&Tensor>,
         stop: &Stop,
         term: impl Fn(&Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<()> {
-        let (gradients, _) = self.differentiate(piece, shift, stop, |_, logits| term(logits))?;
-        self.gather(&gradients)
+        let (gradients, _) =
+            self.differentiate(micro_batch, perturbation, stop, |_, logits| term(logits))?;
+        self.accumulate(&gradients)
     }
 
-    /// The gradients of `term`, and its slope along the word embeddings.
+    /// Gives the gradients of `term` for the parameters, and its gradient for the word embeddings.
     fn differentiate(
         &mut self,
-        piece: &[Example],
-        shift: Option<&Tensor>,
+        micro_batch: &[Example],
+        perturbation: Option<&Tensor>,
         stop: &Stop,
         term: impl Fn(&Self, &Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<(GradStore, Tensor)> {
-        let batch = batch(piece);
-        let words = self.student.look_up(&batch)?;
-        let shift = Var::from_tensor(
-            &shift.map_or_else(|| words.zeros_like(), |shift| Ok(shift.clone()))?,
+        let batch = batch(micro_batch);
+        let words = self.model.look_up(&batch)?;
+        let perturbation = Var::from_tensor(
+            &perturbation
+                .map_or_else(|| words.zeros_like(), |perturbation| Ok(perturbation.clone()))?,
         )?;
-        let logits = self.student.logits(
-            &(words + shift.as_tensor())?,
+        let logits = self.model.logits(
+            &(words + perturbation.as_tensor())?,
             &batch,
             Some(self.random.random()),
             stop,
         )?;
         let gradients = term(self, &logits)?.backward()?;
-        let slope = gradient(&gradients, &shift)?;
-        Ok((gradients, slope))
+        let embedding_grad = gradient(&gradients, &perturbation)?;
+        Ok((gradients, embedding_grad))
     }
 
-    fn gather(&mut self, new: &GradStore) -> Result<()> {
-        for (i, trainable) in self.student.trainables().iter().enumerate() {
-            let new = gradient(new, &trainable.var)?;
+    fn accumulate(&mut self, new: &GradStore) -> Result<()> {
+        for (i, parameter) in self.model.parameters().iter().enumerate() {
+            let new = gradient(new, &parameter.var)?;
             match self.gradients.get_mut(i) {
                 Some(sum) => *sum = (&*sum + new)?,
                 None => self.gradients.push(new),
@@ -224,33 +244,34 @@ impl Learner {
     fn update(&mut self, rate: f64) -> Result<()> {
         match &std::mem::take(&mut self.gradients)[..] {
             [] => Ok(()),
-            gradients => self.adam.update(self.student.trainables(), gradients, rate),
+            gradients => self.adam.update(self.model.parameters(), gradients, rate),
         }
     }
 
     /// The mean squared error of the probabilities (the Brier score), with nothing dropped.
-    pub(super) fn error(&self, rows: &[Example], stop: &Stop) -> Result<f64> {
+    pub(super) fn brier_score(&self, rows: &[Example], stop: &Stop) -> Result<f64> {
         let mut total = 0.0;
-        for piece in self.pieces(rows) {
-            let batch = batch(piece);
+        for micro_batch in self.micro_batches(rows) {
+            let batch = batch(micro_batch);
             let logits =
-                self.student.logits(&self.student.look_up(&batch)?, &batch, None, stop)?.detach();
-            total += self.options.loss.brier(&logits, &classes(piece))?.to_scalar::<f32>()?;
+                self.model.logits(&self.model.look_up(&batch)?, &batch, None, stop)?.detach();
+            total += self.options.loss.brier(&logits, &classes(micro_batch))?.to_scalar::<f32>()?;
         }
         Ok(f64::from(total) / rows.len() as f64)
     }
 
-    /// Of about equal size: a last sliver would leave threads idle.
-    fn pieces<'a>(&self, rows: &'a [Example]) -> Vec<&'a [Example]> {
+    /// Cuts `rows` into micro-batches of about equal size, since a small last one would leave
+    /// threads idle.
+    fn micro_batches<'a>(&self, rows: &'a [Example]) -> Vec<&'a [Example]> {
         let lengths = || rows.iter().map(|row| row.ids.len());
-        let runs = Batch::even_runs(lengths(), tokens(rows).div_ceil(self.piece.0));
+        let runs = Batch::even_runs(lengths(), tokens(rows).div_ceil(self.budget.0));
         runs.into_iter().map(|run| &rows[run]).collect()
     }
 }
 
 /// candle leaves a gradient out, silently, when an operation has no backward pass.
 fn gradient(gradients: &GradStore, var: &Var) -> Result<Tensor> {
-    let missing = || Error::Tensor(candle_core::Error::msg("a trainable tensor got no gradient"));
+    let missing = || Error::Tensor(candle_core::Error::msg("a parameter tensor got no gradient"));
     gradients.get(var).map(Tensor::detach).ok_or_else(missing)
 }
 

@@ -2,14 +2,14 @@
 
 use super::corpus::Row;
 use crate::Result;
-use crate::engine::Stop;
 use crate::model::Signals;
+use crate::watch::Stop;
 
 /// Validation rows with no mistake among them would drive it to zero.
 const RANGE: [f64; 2] = [0.2, 20.0];
 
-/// The one under which `rows` are likeliest. The log likelihood is concave in its inverse, so the
-/// sign of the slope tells on which side the peak lies.
+/// Finds the temperature under which `rows` are likeliest. The log likelihood is concave in its
+/// inverse, so the sign of the slope tells on which side the peak lies.
 pub(super) fn fit(rows: &[Row], signals: &[Option<Signals>], stop: &Stop) -> Result<f64> {
     let [mut low, mut high] = RANGE;
     for _ in 0..20 {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pg_enn::Result;
 use pg_enn::engine::{Cache, Precision, Scorer};
-use pg_enn::model::{Checkpoint, FileRef, Part, Store};
+use pg_enn::model::{Checkpoint, FileRef, ModelFile, Store};
 use pg_enn::opinion::Opinion;
 use pg_enn::watch::{Unwatched, Watch};
 use serde_json::json;
@@ -19,8 +19,8 @@ static MODEL: LazyLock<Checkpoint> = LazyLock::new(|| tiny_model(json!({"epochs"
 struct Counting(AtomicUsize);
 
 impl Store for Counting {
-    fn read(&self, part: Part, file: &FileRef) -> Result<Vec<u8>> {
-        self.0.fetch_add((part == Part::Backbone).into(), Ordering::Relaxed);
+    fn read(&self, part: ModelFile, file: &FileRef) -> Result<Vec<u8>> {
+        self.0.fetch_add((part == ModelFile::Backbone).into(), Ordering::Relaxed);
         MODEL.read(part, file)
     }
 }
@@ -80,7 +80,7 @@ fn without_a_writable_folder_scoring_goes_on_and_says_so() {
 #[test]
 fn weights_that_do_not_match_their_hash_are_refused() {
     let mut changed = Checkpoint { manifest: MODEL.manifest.clone(), files: MODEL.files.clone() };
-    changed.files.get_mut(&Part::Trained).unwrap()[999] ^= 1;
+    changed.files.get_mut(&ModelFile::Trained).unwrap()[999] ^= 1;
     let folder = tempfile::tempdir().unwrap();
     assert_refused(open(&changed, folder.path(), &Unwatched), "trained.safetensors: its SHA-256");
 }

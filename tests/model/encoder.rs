@@ -1,6 +1,7 @@
 //! Against transformers: tests/reference/encoders.py wrote the fixtures.
 
-use pg_enn::model::{Backbone, Batch, Config, Encoder, States, Tokenizer};
+use pg_enn::arch::bert::{Backbone, Config, Encoder};
+use pg_enn::model::{Batch, States};
 use pg_enn::watch::Unwatched;
 use serde::Deserialize;
 
@@ -25,7 +26,7 @@ fn matches_transformers(name: &str, backbone: &Backbone, encoder: &Encoder) {
         serde_json::from_str(include_str!("fixtures/states.json")).unwrap();
     let reference = Reference::deserialize(&all[name]).unwrap();
     let max_tokens = backbone.config.max_tokens();
-    let tokenizer = Tokenizer::new(&backbone.tokenizer_json, &backbone.config, max_tokens).unwrap();
+    let tokenizer = backbone.config.tokenizer(&backbone.tokenizer_json, max_tokens).unwrap();
     let states = |batch: Batch| encoder.states(&batch, || Ok(())).unwrap();
     let padded = states(reference.states.iter().map(|expected| &expected.ids).collect());
 
@@ -80,8 +81,8 @@ fn another_architecture_is_refused_by_name() {
 #[test]
 fn a_text_is_cut_at_the_token_limit_whatever_its_words_are_like() {
     let backbone = minilm();
-    let [short, long] = [16, 512]
-        .map(|limit| Tokenizer::new(&backbone.tokenizer_json, &backbone.config, limit).unwrap());
+    let [short, long] =
+        [16, 512].map(|limit| backbone.config.tokenizer(&backbone.tokenizer_json, limit).unwrap());
     for word in ["a ", "international ", "antidisestablishmentarianism, ", "東京"] {
         let cut = short.encode(&word.repeat(100_000)).unwrap().unwrap();
         let whole = long.encode(&word.repeat(20)).unwrap().unwrap();

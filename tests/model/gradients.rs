@@ -1,15 +1,18 @@
 use candle_core::{DType, Device, Tensor, Var};
-use pg_enn::engine::{Precision, Stop};
-use pg_enn::model::{Backbone, Batch, Config};
-use pg_enn::train::{Loss, Options, Student, Trunk};
+use pg_enn::arch::bert::{Backbone, Config, TrainingForm};
+use pg_enn::engine::Precision;
+use pg_enn::model::Batch;
+use pg_enn::model::options::{Loss, Options};
+use pg_enn::train::TrainableModel;
+use pg_enn::watch::Stop;
 use rand::Rng;
 use serde_json::json;
 
 use crate::support::{assert_near, cosine, encoder, minilm, options, random, tiny, values};
 
-/// A student away from its start, where the adapters' zeros would hide half the gradients.
+/// A model away from its start, where the adapters' zeros would hide half the gradients.
 struct Probe {
-    student: Student,
+    model: TrainableModel,
     config: Config,
     options: Options,
     batch: Batch,
@@ -18,25 +21,26 @@ struct Probe {
 }
 
 impl Probe {
-    fn new(backbone: &Backbone, options: &Options, trunk: Trunk, noise: f32) -> Self {
-        let student = Student::new(encoder(backbone), 3, options, trunk, &Stop::default()).unwrap();
+    fn new(backbone: &Backbone, options: &Options, form: TrainingForm, noise: f32) -> Self {
+        let untrained = encoder(backbone).into_untrained(options, form, &Stop::default()).unwrap();
+        let model = TrainableModel::new(untrained, backbone.config.hidden, 3, options).unwrap();
         let random = &mut random(1);
-        for trainable in student.trainables() {
+        for parameter in model.parameters() {
             let moved =
-                values(&trainable.var).into_iter().map(|x| x + random.random_range(-noise..noise));
-            set(&trainable.var, moved.collect());
+                values(&parameter.var).into_iter().map(|x| x + random.random_range(-noise..noise));
+            set(&parameter.var, moved.collect());
         }
         let text = |length| (0..length).map(|_| random.random_range(4..17)).collect::<Vec<u32>>();
         let batch: Batch = [3, 17, 6, 9].map(text).iter().collect();
         let shape = (batch.ids().len(), backbone.config.hidden);
         let shift = Var::zeros(shape, DType::F32, &Device::Cpu).unwrap();
-        Self { student, config: backbone.config, options: options.clone(), batch, shift }
+        Self { model, config: backbone.config, options: options.clone(), batch, shift }
     }
 
     /// With dropout on, under one fixed mask.
     fn loss(&self) -> Tensor {
-        let words = (self.student.look_up(&self.batch).unwrap() + self.shift.as_tensor()).unwrap();
-        let logits = self.student.logits(&words, &self.batch, Some(7), &Stop::default());
+        let words = (self.model.look_up(&self.batch).unwrap() + self.shift.as_tensor()).unwrap();
+        let logits = self.model.logits(&words, &self.batch, Some(7), &Stop::default());
         let (logits, loss) = (logits.unwrap(), self.options.loss);
         (loss.fit(&logits, &[0, 2, 1, 2]).unwrap() - loss.vacuity(&logits).unwrap()).unwrap()
     }
@@ -47,7 +51,7 @@ impl Probe {
         let config = &self.config;
         let in_layer: Vec<usize> =
             self.options.tuning.shapes(config).iter().map(|shape| shape.iter().product()).collect();
-        let vars = self.student.trainables().iter().map(|trainable| &trainable.var);
+        let vars = self.model.parameters().iter().map(|parameter| &parameter.var);
         let mut gradients = Vec::new();
         for (i, var) in vars.chain([&self.shift]).enumerate() {
             let all = values(store.get(var).expect("every variable gets a gradient"));
@@ -79,7 +83,7 @@ fn recipes() -> Vec<Options> {
 fn every_trainable_tensor_has_the_gradient_of_finite_differences() {
     const STEP: f32 = 0.01;
     for options in recipes() {
-        let probe = Probe::new(&tiny("bert"), &options, Trunk::Fused(Precision::F32), 0.1);
+        let probe = Probe::new(&tiny("bert"), &options, TrainingForm::Fused(Precision::F32), 0.1);
         for (i, (var, start, gradient)) in probe.gradients().into_iter().enumerate() {
             let (original, slope) = (values(var), norm(&gradient));
             let [ahead, behind] = [STEP, -STEP].map(|step| {
@@ -109,8 +113,9 @@ fn assert_gradients_agree(a: &Probe, b: &Probe, least_cosine: f32, size_toleranc
 #[test]
 fn fused_layers_have_the_gradients_of_candles_own_operations() {
     for options in recipes() {
-        let [fused, plain] = [Trunk::Fused(Precision::F32), Trunk::Candle(DType::F32)]
-            .map(|trunk| Probe::new(&tiny("roberta"), &options, trunk, 0.1));
+        let [fused, plain] =
+            [TrainingForm::Fused(Precision::F32), TrainingForm::Candle(DType::F32)]
+                .map(|form| Probe::new(&tiny("roberta"), &options, form, 0.1));
         assert_gradients_agree(&fused, &plain, 0.9999, 0.005);
     }
 }
@@ -118,8 +123,8 @@ fn fused_layers_have_the_gradients_of_candles_own_operations() {
 #[test]
 fn minilm_in_int8_has_nearly_the_exact_gradients() {
     let (backbone, options) = (minilm(), options(json!({})));
-    let [int8, exact] = [Trunk::Fused(Precision::Int8), Trunk::Candle(DType::F32)]
-        .map(|trunk| Probe::new(&backbone, &options, trunk, 0.01));
+    let [int8, exact] = [TrainingForm::Fused(Precision::Int8), TrainingForm::Candle(DType::F32)]
+        .map(|form| Probe::new(&backbone, &options, form, 0.01));
     assert_gradients_agree(&int8, &exact, 0.95, 0.15);
 }
 
@@ -127,8 +132,9 @@ fn minilm_in_int8_has_nearly_the_exact_gradients() {
 #[test]
 fn mixed_precision_has_nearly_the_exact_gradients() {
     for options in recipes() {
-        let [mixed, exact] = [DType::F16, DType::F32]
-            .map(|products| Probe::new(&tiny("bert"), &options, Trunk::Candle(products), 0.1));
+        let [mixed, exact] = [DType::F16, DType::F32].map(|products| {
+            Probe::new(&tiny("bert"), &options, TrainingForm::Candle(products), 0.1)
+        });
         assert_gradients_agree(&mixed, &exact, 0.999, 0.02);
     }
 }
@@ -152,6 +158,10 @@ fn the_losses_have_their_closed_forms() {
     // Under a softmax the same logits give 3/4 and 1/4.
     let (softmax, [likely, unlikely]) = (Loss::CrossEntropy, [0.75f64.ln(), 0.25f64.ln()]);
     assert_near(value(softmax.fit(&exp, &[1])), -unlikely, 1e-6);
-    assert_near(value(softmax.doubt_of_outliers(&exp)), (likely + unlikely) / 2.0, 1e-6);
-    assert_near(value(softmax.doubt_off_manifold(&exp)), -0.75 * likely - 0.25 * unlikely, 1e-6);
+    assert_near(value(softmax.outlier_uncertainty(&exp)), (likely + unlikely) / 2.0, 1e-6);
+    assert_near(
+        value(softmax.off_manifold_uncertainty(&exp)),
+        -0.75 * likely - 0.25 * unlikely,
+        1e-6,
+    );
 }

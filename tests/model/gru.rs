@@ -1,7 +1,7 @@
 use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{GRUConfig, RNN, VarBuilder};
-use pg_enn::model::{Batch, Gru};
-use pg_enn::train::Start;
+use pg_enn::arch::gru::Gru;
+use pg_enn::model::Batch;
 use rand::Rng;
 use serde_json::json;
 
@@ -62,6 +62,6 @@ fn the_papers_loss_learns_fifty_classes() {
     let rows = (0..1000).map(|row| (format!("{row} is {}", labels[row % 50]), &*labels[row % 50]));
     let given = json!({"method": "enn", "loss": "squared", "batch_size": 32, "epochs": 16});
     let accuracy =
-        train_from_scratch(corpus(&rows.collect::<Vec<_>>(), &[]), Start::Gru, given).accuracy;
+        train_from_scratch(corpus(&rows.collect::<Vec<_>>(), &[]), "gru", given).accuracy;
     assert!(accuracy > 0.8, "{accuracy}");
 }

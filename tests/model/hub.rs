@@ -4,8 +4,9 @@ use std::net::TcpListener;
 use std::{env, fs};
 
 use pg_enn::Result;
-use pg_enn::model::Backbone;
-use pg_enn::model::exchange::{Export, Import, ImportOptions, Source};
+use pg_enn::arch::Import;
+use pg_enn::arch::bert::Backbone;
+use pg_enn::model::exchange::{Export, ImportOptions, Source};
 use pg_enn::watch::Unwatched;
 use serde_json::json;
 

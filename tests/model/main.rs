@@ -1,7 +1,9 @@
 //! Opinions, models, inference and training, with no server.
 
+mod architectures;
 mod cache;
 mod encoder;
+mod first_release;
 mod gpu;
 mod gradients;
 mod gru;
@@ -15,5 +17,6 @@ mod scoring;
 mod shared;
 mod support;
 mod tokenizer_files;
+mod toy;
 mod training;
 mod words;

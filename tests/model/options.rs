@@ -1,16 +1,16 @@
-use pg_enn::model::Architecture::{BagOfWords, Gru, Transformer};
+use pg_enn::arch;
+use pg_enn::model::options::TrainingDefaults;
 use pg_enn::train::Options;
 use serde_json::json;
 
 use crate::support::assert_refused;
 
+const ENCODER: TrainingDefaults = TrainingDefaults::FINE_TUNING;
+
 #[test]
 fn an_unknown_key_suggests_the_nearest() {
-    assert_refused(Options::parse(&json!({"epoch": 3}), Transformer), r#"Did you mean "epochs"?"#);
-    assert_refused(
-        Options::parse(&json!({"Learning-Rate": 1}), Transformer),
-        r#""learning_rate"?"#,
-    );
+    assert_refused(Options::parse(&json!({"epoch": 3}), ENCODER), r#"Did you mean "epochs"?"#);
+    assert_refused(Options::parse(&json!({"Learning-Rate": 1}), ENCODER), r#""learning_rate"?"#);
 }
 
 #[test]
@@ -25,19 +25,20 @@ fn a_bad_value_is_named_with_its_option() {
         ),
         (json!({"density": "no"}), r#"true or false for the method "mix", not "no""#),
     ] {
-        assert_refused(Options::parse(&given, Transformer), words);
+        assert_refused(Options::parse(&given, ENCODER), words);
     }
 }
 
 #[test]
 fn the_recorded_options_repeat_a_run() {
-    for (given, architecture) in [
-        (json!({}), Transformer),
-        (json!({"loss": "squared", "positive_label": true, "epochs": 0.5}), Transformer),
-        (json!({"method": "mrc"}), Gru),
-        (json!({"penalty": 2}), BagOfWords),
+    let defaults_of = |backbone| arch::from_scratch(backbone).unwrap().defaults();
+    for (given, defaults) in [
+        (json!({}), ENCODER),
+        (json!({"loss": "squared", "positive_label": true, "epochs": 0.5}), ENCODER),
+        (json!({"method": "mrc"}), defaults_of("gru")),
+        (json!({"penalty": 2}), defaults_of("bag_of_words")),
     ] {
-        let options = Options::parse(&given, architecture).unwrap();
-        assert_eq!(Options::parse(&json!(options), architecture).unwrap(), options);
+        let options = Options::parse(&given, defaults).unwrap();
+        assert_eq!(Options::parse(&json!(options), defaults).unwrap(), options);
     }
 }

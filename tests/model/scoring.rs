@@ -4,8 +4,9 @@ use std::fs;
 use std::sync::LazyLock;
 
 use candle_core::{Device, Tensor};
+use pg_enn::arch::WeightFiles;
 use pg_enn::engine::{Precision, Runtime, Scorer};
-use pg_enn::model::{Batch, Checkpoint, Manifest, NetworkFiles, Part};
+use pg_enn::model::{Batch, Checkpoint, Manifest, ModelFile};
 use pg_enn::opinion::Opinion;
 use pg_enn::watch::Unwatched;
 use serde_json::json;
@@ -17,11 +18,11 @@ static BUILT_IN: LazyLock<Checkpoint> = LazyLock::new(|| {
     let manifest = Manifest::from_json(str::from_utf8(&file("manifest.json")).unwrap()).unwrap();
     let backbone = minilm();
     let files = [
-        (Part::Config, backbone.config_json),
-        (Part::Tokenizer, backbone.tokenizer_json),
-        (Part::Backbone, backbone.weights),
+        (ModelFile::Config, backbone.config_json),
+        (ModelFile::Tokenizer, backbone.tokenizer_json),
+        (ModelFile::Backbone, backbone.weights),
     ];
-    let ours = [Part::Trained, Part::Density].map(|part| (part, file(part.file_name())));
+    let ours = [ModelFile::Trained, ModelFile::Density].map(|part| (part, file(part.file_name())));
     Checkpoint { manifest, files: files.into_iter().chain(ours).collect() }
 });
 
@@ -67,8 +68,8 @@ fn int8_follows_the_candle_oracle() {
 fn the_served_logits_are_those_of_the_head_that_was_trained() {
     for pooling in ["mean", "pooled", "pooled_relu", "state"] {
         let model = tiny_model(json!({"pooling": pooling, "epochs": 1}));
-        let files = NetworkFiles::read(&model.manifest, &model).unwrap();
-        let network = files.parse(&model.manifest, &Device::Cpu).unwrap();
+        let files = WeightFiles::read(&model.manifest, &model).unwrap();
+        let head = files.head(&model.manifest, tiny("bert").config.hidden).unwrap();
         let exact = runtime(1, Precision::F32);
         let scorer = open(&model, &exact);
         let served = scorer.signals(&["good room"], &exact, &Unwatched).unwrap().remove(0).unwrap();
@@ -77,8 +78,8 @@ fn the_served_logits_are_those_of_the_head_that_was_trained() {
         let states = scorer.states(&["good room"], &exact, &Unwatched).unwrap().remove(0).unwrap();
         let state = if pooling == "mean" { states.mean } else { states.first };
         let token = Tensor::new(vec![state], &Device::Cpu).unwrap();
-        let features = network.head.features(&token, &Batch::from_iter([[0]])).unwrap();
-        let trained = network.head.output().linear(&features).unwrap().to_vec2::<f32>().unwrap();
+        let features = head.features(&token, &Batch::from_iter([[0]])).unwrap();
+        let trained = head.output().linear(&features).unwrap().to_vec2::<f32>().unwrap();
         for (&served, &trained) in served.logits.iter().zip(&trained[0]) {
             assert_near(served.into(), trained.into(), 1e-4);
         }

@@ -2,11 +2,14 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
+use pg_enn::arch::StartingPoint;
+use pg_enn::arch::bert::{Backbone, Encoder};
 use pg_enn::engine::{DeviceChoice, Precision, Runtime, Scorer};
 use pg_enn::metrics::Report;
-use pg_enn::model::{Architecture, Backbone, Checkpoint, Encoder, Tensors};
+use pg_enn::model::options::TrainingDefaults;
+use pg_enn::model::{Checkpoint, Tensors};
 use pg_enn::opinion::{Fingerprint, Origin};
-use pg_enn::train::{self, Corpus, Options, Start, Trained};
+use pg_enn::train::{self, Corpus, Options, Trained};
 use pg_enn::watch::{Progress, Unwatched, Watch};
 use pg_enn::{Error, Result};
 use rand::seq::IndexedRandom;
@@ -94,7 +97,7 @@ pub fn corpus(rows: &[(String, &str)], outliers: &[String]) -> Corpus {
 pub fn options(given: Value) -> Options {
     let mut all = json!({"max_tokens": 16, "epochs": 6, "learning_rate": 0.01});
     all.as_object_mut().unwrap().extend(given.as_object().unwrap().clone());
-    Options::parse(&all, Architecture::Transformer).unwrap()
+    Options::parse(&all, TrainingDefaults::FINE_TUNING).unwrap()
 }
 
 pub fn train_tiny(
@@ -103,18 +106,13 @@ pub fn train_tiny(
     threads: usize,
     watch: &dyn Watch,
 ) -> Result<Trained> {
-    train::train(
-        corpus,
-        Start::Pretrained(tiny("bert")),
-        &options(given),
-        &runtime(threads, Precision::Int8),
-        watch,
-    )
+    train::train(corpus, tiny("bert"), &options(given), &runtime(threads, Precision::Int8), watch)
 }
 
 /// With default options but those `given`. The figures are of the validation rows.
-pub fn train_from_scratch(corpus: Corpus, start: Start, given: Value) -> Report {
-    let options = Options::parse(&given, start.architecture()).unwrap();
+pub fn train_from_scratch(corpus: Corpus, backbone: &str, given: Value) -> Report {
+    let start = pg_enn::arch::from_scratch(backbone).unwrap();
+    let options = Options::parse(&given, start.defaults()).unwrap();
     train::train(corpus, start, &options, &runtime(1, Precision::Int8), &Unwatched).unwrap().metrics
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use pg_enn::Result;
-use pg_enn::model::{Backbone, Tokenizer};
+use pg_enn::arch::bert::Backbone;
 use serde_json::json;
 
 use crate::support::{assert_refused, tiny};
@@ -26,7 +26,7 @@ fn backbone_with(files: &[(&str, &str)]) -> Result<Backbone> {
 /// The ids of `text`, without the special tokens around them.
 fn ids(files: &[(&str, &str)], text: &str) -> Vec<u32> {
     let backbone = backbone_with(files).unwrap();
-    let tokenizer = Tokenizer::new(&backbone.tokenizer_json, &backbone.config, 16).unwrap();
+    let tokenizer = backbone.config.tokenizer(&backbone.tokenizer_json, 16).unwrap();
     let ids = tokenizer.encode(text).unwrap().unwrap();
     ids[1..ids.len() - 1].to_vec()
 }

@@ -1,5 +1,5 @@
 use pg_enn::engine::Precision;
-use pg_enn::model::{Checkpoint, Part};
+use pg_enn::model::{Checkpoint, ModelFile};
 use pg_enn::opinion::{OOD_VACUITY, Opinion};
 use pg_enn::watch::{Stage, Unwatched};
 use serde_json::json;
@@ -34,9 +34,12 @@ fn every_method_loss_and_tuning_learns_and_makes_its_own_model() {
             );
             let accuracy = try_out(&model).0;
             assert!(accuracy > 0.9, "{method} {loss} {tuning}: {accuracy}");
-            assert_eq!(model.files[&Part::Backbone] == tiny("bert").weights, tuning == "adapter");
-            assert!(!made.contains(&model.manifest.files[&Part::Trained]));
-            made.push(model.manifest.files[&Part::Trained]);
+            assert_eq!(
+                model.files[&ModelFile::Backbone] == tiny("bert").weights,
+                tuning == "adapter"
+            );
+            assert!(!made.contains(&model.manifest.files[&ModelFile::Trained]));
+            made.push(model.manifest.files[&ModelFile::Trained]);
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The models of word counts. tests/reference/word_models.py wrote what scikit-learn gives.
 
-use pg_enn::engine::Stop;
+use pg_enn::arch::bag::{Document, Linear, Sample, fit};
+use pg_enn::model::options::TrainingMethod;
 use pg_enn::model::{Signals, Vocabulary};
-use pg_enn::train::words::{Document, Linear, Sample, fit};
-use pg_enn::train::{Method, Start};
+use pg_enn::watch::Stop;
 use rand::Rng;
 use serde::Deserialize;
 use serde_json::json;
@@ -25,7 +25,7 @@ fn cases() -> Vec<Case> {
 }
 
 impl Case {
-    fn fit(&self, method: Method) -> Linear {
+    fn fit(&self, method: TrainingMethod) -> Linear {
         let document = |(counts, &class): (&Vec<f32>, &usize)| Document {
             class,
             counts: (1..).zip(counts.iter().copied()).filter(|&(_, count)| count > 0.0).collect(),
@@ -40,7 +40,9 @@ impl Case {
 #[test]
 fn naive_bayes_and_the_l1_logistic_model_agree_with_scikit_learn() {
     for case in cases() {
-        for (method, expected) in [(Method::Mnb, &case.mnb), (Method::Logistic, &case.logistic)] {
+        for (method, expected) in
+            [(TrainingMethod::Mnb, &case.mnb), (TrainingMethod::Logistic, &case.logistic)]
+        {
             let Linear { weights, bias } = case.fit(method);
             for (counts, expected) in case.counts.iter().zip(expected) {
                 let rows = || weights.chunks(bias.len()).skip(1).zip(counts);
@@ -87,7 +89,7 @@ fn sage_maximises_its_penalised_likelihood() {
         assert!(deviations.contains(&0.0) && deviations.iter().any(|&deviation| deviation != 0.0));
         logs
     });
-    for (word, row) in case.fit(Method::Sage).weights.chunks(2).skip(1).enumerate() {
+    for (word, row) in case.fit(TrainingMethod::Sage).weights.chunks(2).skip(1).enumerate() {
         assert_near((row[1] - row[0]).into(), second[word] - first[word], 1e-3);
     }
 }
@@ -118,6 +120,6 @@ fn cross_validation_does_not_smooth_naive_bayes_away() {
     });
     let corpus = corpus(&rows.collect::<Vec<_>>(), &[]);
     let given = json!({"method": "mnb", "validation_share": 0.5});
-    let accuracy = train_from_scratch(corpus, Start::BagOfWords, given).accuracy;
+    let accuracy = train_from_scratch(corpus, "bag_of_words", given).accuracy;
     assert!(accuracy > 0.72, "{accuracy}");
 }

@@ -1,6 +1,6 @@
 //! `auto` on simulated models that are wrong in the ways that real ones are.
 
-use pg_enn::prevalence::{Calibration, LabeledRow, Level, Method, Sketch, evaluate};
+use pg_enn::prevalence::{Calibration, Estimator, LabeledRow, Level, Sketch, evaluate};
 use pg_enn::watch::Unwatched;
 use rand::Rng;
 use rand_distr::StandardNormal;
@@ -34,7 +34,7 @@ fn overconfident() -> Classifier {
     Classifier { prior: vec![0.3, 0.7], separation: 1.7, sharpness: 1.4 }
 }
 
-fn record(model: &Sketch, method: Method, groups: &[Vec<LabeledRow>]) -> Record {
+fn record(model: &Sketch, method: Estimator, groups: &[Vec<LabeledRow>]) -> Record {
     let mut record = Record::default();
     for rows in groups {
         let found = estimates(&filled(model, Some(1), rows), method);
@@ -50,7 +50,7 @@ fn grouped_covers_natural_groups_at_sizes_where_implicit_fails() {
     for n in [15, 100, 2000] {
         let groups: Vec<_> = (0..200).map(|_| natural_group(&classifier, n, &mut rng)).collect();
         let [grouped, implicit] =
-            [Method::Grouped, Method::Implicit].map(|m| record(&model, m, &groups));
+            [Estimator::Grouped, Estimator::Implicit].map(|m| record(&model, m, &groups));
 
         assert!((0.85..=0.98).contains(&grouped.coverage()), "{n} rows: {grouped:?}");
         assert!(grouped.error() < implicit.error());
@@ -64,7 +64,7 @@ fn grouped_follows_a_group_whose_share_alone_has_changed() {
     let model = classifier.calibrated(&natural_groups(&classifier, 150, &mut rng));
     let shifted = |_| classifier.rows(&any_shares(2, &mut rng), 100, 0.0, &mut rng);
     let groups: Vec<_> = (0..300).map(shifted).collect();
-    let [grouped, pcc] = [Method::Grouped, Method::Pcc].map(|m| record(&model, m, &groups));
+    let [grouped, pcc] = [Estimator::Grouped, Estimator::Pcc].map(|m| record(&model, m, &groups));
     assert!(grouped.coverage() >= 0.85, "{grouped:?}");
     assert!(grouped.error() < pcc.error() / 1.8, "{grouped:?} {pcc:?}");
 }
@@ -78,7 +78,7 @@ fn few_labeled_groups_still_cover() {
             let model = classifier.calibrated(&natural_groups(&classifier, labeled, &mut rng));
             let groups: Vec<_> =
                 (0..15).map(|_| natural_group(&classifier, 300, &mut rng)).collect();
-            coverage += record(&model, Method::Auto, &groups).coverage() / 20.0;
+            coverage += record(&model, Estimator::Auto, &groups).coverage() / 20.0;
         }
         assert!(coverage >= 0.85, "{labeled} groups: {coverage}");
     }
@@ -94,8 +94,9 @@ fn the_allowance_for_new_domains_covers_a_bias_that_was_never_seen() {
         biased_group(&classifier, 300, bias, &mut rng)
     };
     let groups: Vec<_> = (0..300).map(elsewhere).collect();
-    let general = record(&empty(1, at_home.clone().allow_for_new_domains()), Method::Auto, &groups);
-    let special = record(&empty(1, at_home), Method::Auto, &groups);
+    let general =
+        record(&empty(1, at_home.clone().allow_for_new_domains()), Estimator::Auto, &groups);
+    let special = record(&empty(1, at_home), Estimator::Auto, &groups);
 
     assert!(general.coverage() >= 0.8, "{general:?}");
     assert!(general.error() < special.error(), "{general:?} {special:?}");
@@ -112,7 +113,8 @@ fn many_class_intervals_cover_the_groups_own_rows() {
             held_out.extend(shifted(150).into_iter().map(|row| LabeledRow { group, ..row }));
         }
         let groups: Vec<_> = (0..100).map(|_| shifted(n)).collect();
-        let coverage = record(&classifier.calibrated(&held_out), Method::Auto, &groups).coverage();
+        let coverage =
+            record(&classifier.calibrated(&held_out), Estimator::Auto, &groups).coverage();
         println!("{classes} classes, {n} rows: coverage {coverage:.3}");
         assert!((0.87..=0.98).contains(&coverage), "{classes} classes, {n} rows: {coverage}");
     }
@@ -129,8 +131,8 @@ fn an_interval_keeps_the_uncertainty_of_the_model() {
             let found = &estimates(&filled(&model, Some(1), &rows), method)[1];
             found.upper - found.lower
         };
-        assert!(width(200, Method::Auto) > 2.0 * width(200, Method::Implicit));
-        assert!(width(2, Method::Auto) > 0.3);
+        assert!(width(200, Estimator::Auto) > 2.0 * width(200, Estimator::Implicit));
+        assert!(width(2, Estimator::Auto) > 0.3);
     }
 }
 
@@ -145,10 +147,10 @@ fn each_version_counts_by_its_own_prior() {
     });
     let [first, second] = &mut sketches;
     first.merge(second).unwrap();
-    for method in [Method::Implicit, Method::Acc] {
+    for method in [Estimator::Implicit, Estimator::Acc] {
         assert_close(estimates(first, method)[1].share.unwrap(), 0.3, 0.02);
     }
-    let auto = &estimates(first, Method::Auto)[1];
+    let auto = &estimates(first, Estimator::Auto)[1];
     assert!((auto.lower..=auto.upper).contains(&0.3), "{auto:?}");
 }
 
@@ -161,8 +163,8 @@ fn false_alarms_that_favour_one_class_do_not_bias_the_share() {
         rows
     };
     let sketch = filled(&classifier.calibrated(&rows()), Some(1), &rows());
-    assert_close(estimates(&sketch, Method::Cc)[1].share.unwrap(), 0.5 / 0.9, 0.012);
-    assert_close(estimates(&sketch, Method::Auto)[1].share.unwrap(), 0.5, 0.012);
+    assert_close(estimates(&sketch, Estimator::Cc)[1].share.unwrap(), 0.5 / 0.9, 0.012);
+    assert_close(estimates(&sketch, Estimator::Auto)[1].share.unwrap(), 0.5, 0.012);
 }
 
 #[test]
@@ -201,11 +203,11 @@ fn evaluation_agrees_with_scoring_each_group() {
     let groups = [29, 30, 99, 10].map(|n| natural_group(&classifier, n, &mut rng));
     let level = Level::new(0.9).unwrap();
     let scores = evaluate(&model, &groups.concat(), None, level, &Unwatched).unwrap();
-    assert!(scores.iter().all(|score| score.method != Method::Grouped));
-    let pcc: Vec<_> = scores.iter().filter(|score| score.method == Method::Pcc).collect();
+    assert!(scores.iter().all(|score| score.method != Estimator::Grouped));
+    let pcc: Vec<_> = scores.iter().filter(|score| score.method == Estimator::Pcc).collect();
     let sizes: Vec<_> = pcc.iter().map(|score| (score.sizes, score.groups)).collect();
     assert_eq!(sizes, [("all", 4), ("1-29", 2), ("30-99", 2)]);
-    let expected = record(&model, Method::Pcc, &groups[1..3]);
+    let expected = record(&model, Estimator::Pcc, &groups[1..3]);
     assert_close(pcc[2].error, expected.error(), 1e-6);
     assert_close(pcc[2].coverage, expected.coverage(), 1e-12);
 }

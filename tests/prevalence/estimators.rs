@@ -2,7 +2,7 @@
 
 use pg_enn::opinion::{Dirichlet, Opinion};
 use pg_enn::prevalence::{
-    Accumulator, Calibration, LabeledRow, Level, Method, Posterior, Row, Sketch, likelihoods,
+    Accumulator, Calibration, Estimator, LabeledRow, Level, Posterior, Row, Sketch, likelihoods,
 };
 use pg_enn::watch::Unwatched;
 use serde::Deserialize;
@@ -27,7 +27,7 @@ fn of_probabilities(probabilities: &[f64], train_prior: f64) -> Sketch {
 /// Rows that leave no doubt, so that the posterior is Beta(yes + 1, no + 1).
 fn certain(yes: usize, no: usize) -> Posterior {
     let probabilities = [vec![1.0; yes], vec![0.0; no]].concat();
-    of_probabilities(&probabilities, 0.5).posterior(None, Method::Implicit, &Unwatched).unwrap()
+    of_probabilities(&probabilities, 0.5).posterior(None, Estimator::Implicit, &Unwatched).unwrap()
 }
 
 fn of_alphas(alphas: &[&[f64]]) -> Sketch {
@@ -52,7 +52,7 @@ fn implicit_matches_freq_e() {
     for line in cases {
         let case: Case = serde_json::from_str(line).unwrap();
         let (sketch, level) = (of_probabilities(&case.p, case.train_prior), Level::new(case.level));
-        let found = sketch.estimate(None, level.unwrap(), Method::Implicit, &Unwatched).unwrap();
+        let found = sketch.estimate(None, level.unwrap(), Estimator::Implicit, &Unwatched).unwrap();
         assert_close(found.share.unwrap(), case.estimate, 0.001);
         assert_close(found.lower, case.lower, 0.0015);
         assert_close(found.upper, case.upper, 0.0015);
@@ -71,7 +71,7 @@ fn certain_rows_give_a_beta_posterior() {
 
 #[test]
 fn rows_that_repeat_the_prior_say_nothing() {
-    let found = &estimates(&of_probabilities(&[0.3; 5], 0.3), Method::Implicit)[1];
+    let found = &estimates(&of_probabilities(&[0.3; 5], 0.3), Estimator::Implicit)[1];
     assert_eq!(found.share, Some(0.5));
     assert_close(found.lower, 0.05, 1e-9);
     assert_close(found.upper, 0.95, 1e-9);
@@ -83,7 +83,7 @@ fn binning_leaves_no_bias_that_a_million_rows_could_show() {
         let rows =
             Classifier::balanced(2, separation).rows(&[0.8, 0.2], 50_000, 0.0, &mut seeded(1));
         let sketch = filled(&Sketch::without_model(2).unwrap(), None, &rows);
-        let found = &estimates(&sketch, Method::Implicit)[1];
+        let found = &estimates(&sketch, Estimator::Implicit)[1];
         // At the exact mode, the score of the unbinned rows is 0.
         let share = found.share.unwrap();
         let score = |p: f64| (2.0 * p - 1.0) / (share * p + (1.0 - share) * (1.0 - p));
@@ -114,8 +114,8 @@ fn the_sparkline_peaks_at_the_estimate() {
 fn cc_and_pcc_count_labels_and_probabilities() {
     let sketch = of_alphas(&[&[1.0, 9.0], &[2.0, 8.0], &[4.0, 6.0], &[9.0, 1.0], &[1.0, 1.5]]);
     assert_eq!((sketch.rows(), sketch.ood()), (4, 1));
-    assert_eq!(estimates(&sketch, Method::Cc)[1].share, Some(0.75));
-    let pcc = &estimates(&sketch, Method::Pcc)[1];
+    assert_eq!(estimates(&sketch, Estimator::Cc)[1].share, Some(0.75));
+    let pcc = &estimates(&sketch, Estimator::Pcc)[1];
     assert_close(pcc.share.unwrap(), 0.6, 1e-6);
     assert_close(pcc.upper, 0.6 + 1.644854 * (0.09_f64 + 0.16 + 0.24 + 0.09).sqrt() / 4.0, 1e-5);
 }
@@ -132,12 +132,12 @@ fn acc_undoes_the_held_out_error_rates() {
     let held_out = [rows(90, 1, 1), rows(10, 1, 0), rows(20, 0, 1), rows(80, 0, 0)].concat();
     let model = empty(1, Calibration::fit(&[0.5, 0.5], &held_out).unwrap());
     let sketch = filled(&model, Some(1), &[rows(41, 0, 1), rows(59, 0, 0)].concat());
-    assert_close(estimates(&sketch, Method::Acc)[1].share.unwrap(), (0.41 - 0.2) / 0.7, 1e-12);
+    assert_close(estimates(&sketch, Estimator::Acc)[1].share.unwrap(), (0.41 - 0.2) / 0.7, 1e-12);
 }
 
 #[test]
 fn a_group_of_only_strange_rows_has_no_estimate() {
-    let found = &estimates(&of_alphas(&[&[1.0, 1.0], &[1.2, 1.1]]), Method::Auto)[1];
+    let found = &estimates(&of_alphas(&[&[1.0, 1.0], &[1.2, 1.1]]), Estimator::Auto)[1];
     assert_eq!((found.share, found.lower, found.upper), (None, 0.0, 1.0));
     assert_eq!((found.rows, found.ood), (0, 2));
 }
@@ -158,7 +158,7 @@ fn many_class_intervals_cover_the_population_at_their_nominal_rate() {
             let shares = any_shares(classes, &mut rng);
             let rows = classifier.rows(&shares, n, 0.0, &mut rng);
             let sketch = filled(&Sketch::without_model(classes).unwrap(), None, &rows);
-            let found = estimates(&sketch, Method::Implicit);
+            let found = estimates(&sketch, Estimator::Implicit);
             assert_close(found.iter().map(|own| own.share.unwrap()).sum(), 1.0, 1e-9);
             found.iter().zip(shares).for_each(|(own, share)| record.add(own, share));
         }
@@ -176,11 +176,11 @@ fn bad_arguments_are_named() {
         (Level::new(f64::NAN).unwrap_err(), "level must be above 0 and below 1, not NaN"),
         (likelihoods(1.5, 0.5).unwrap_err(), "a probability must be from 0 to 1, not 1.5"),
         (likelihoods(0.5, 1.0).unwrap_err(), "train_prior must be above 0 and below 1, not 1"),
-        ("emq".parse::<Method>().unwrap_err(), "and \"acc\", not \"emq\""),
+        ("emq".parse::<Estimator>().unwrap_err(), "and \"acc\", not \"emq\""),
         (two.class_of(Some("3")).unwrap_err(), "has no label \"3\""),
         (of_alphas(&[&[9.0; 3]]).class_of(None).unwrap_err(), "one of \"1\", \"2\" and \"3\""),
-        (refused(Method::Grouped), "needs a calibration on labeled groups"),
-        (refused(Method::Acc), "needs a calibration on held-out rows"),
+        (refused(Estimator::Grouped), "needs a calibration on labeled groups"),
+        (refused(Estimator::Acc), "needs a calibration on held-out rows"),
     ] {
         assert!(error.to_string().contains(expected), "{error}");
     }

@@ -1,7 +1,7 @@
 //! A classifier whose true likelihoods are known, and groups of its opinions.
 
 use pg_enn::opinion::{Dirichlet, Fingerprint, Labels, Opinion, Origin};
-use pg_enn::prevalence::{Calibration, Estimate, LabeledRow, Level, Method, Sketch};
+use pg_enn::prevalence::{Calibration, Estimate, Estimator, LabeledRow, Level, Sketch};
 use pg_enn::watch::Unwatched;
 use rand::distr::weighted::WeightedIndex;
 use rand::{Rng, SeedableRng};
@@ -82,7 +82,7 @@ pub fn filled(empty: &Sketch, version: Option<i32>, rows: &[LabeledRow]) -> Sket
 }
 
 /// Every label's estimate, with its 90% interval.
-pub fn estimates(sketch: &Sketch, method: Method) -> Vec<Estimate> {
+pub fn estimates(sketch: &Sketch, method: Estimator) -> Vec<Estimate> {
     sketch.estimates(Level::new(0.9).unwrap(), method, &Unwatched).unwrap()
 }
 

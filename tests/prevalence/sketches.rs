@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use pg_enn::opinion::{Opinion, OpinionView};
-use pg_enn::prevalence::{Accumulator, Calibration, Level, Method, Row, Sketch};
+use pg_enn::prevalence::{Accumulator, Calibration, Estimator, Level, Row, Sketch};
 use pg_enn::watch::Unwatched;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -121,7 +121,7 @@ fn exercise(sketch: &Sketch) {
     if doubled.merge(sketch).is_ok() {
         assert_eq!(Sketch::from_bytes(&doubled.to_bytes().unwrap()).unwrap(), doubled);
     }
-    for method in Method::ALL {
+    for method in Estimator::ALL {
         for found in sketch.estimates(Level::DEFAULT, method, &Unwatched).unwrap_or_default() {
             let ends = [0.0, found.lower, found.share.unwrap_or(0.5), found.upper, 1.0];
             assert!(ends.windows(2).all(|pair| pair[0] <= pair[1]), "{found:?} from {sketch}");

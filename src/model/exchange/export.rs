@@ -5,47 +5,33 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use candle_core::Device;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::stock::Classifier;
 use super::{MANIFEST, OWN_FOLDER};
 use crate::leftovers::Temporary;
-use crate::model::{Body, Checkpoint, Manifest, Network, NetworkFiles, Part};
+use crate::model::{Checkpoint, ModelFile};
 use crate::watch::Watch;
 use crate::{Error, Result};
 
 /// The files of an export, by their paths within its folder.
 pub struct Export(Vec<(PathBuf, Vec<u8>)>);
 
+/// A network with its head, in the form that other libraries load.
+pub struct PortableNetwork {
+    /// The content of `config.json`.
+    pub config: Value,
+    /// The content of `model.safetensors`.
+    pub weights: Vec<u8>,
+    pub padding_id: usize,
+}
+
 impl Export {
-    pub fn of(checkpoint: Checkpoint) -> Result<Self> {
-        let manifest = &checkpoint.manifest;
-        manifest.require_memory("export the model")?;
-        let Network { body, head } =
-            NetworkFiles::read(manifest, &checkpoint)?.parse(manifest, &Device::Cpu)?;
-        let tokenizer = manifest.read(Part::Tokenizer, &checkpoint)?;
-        let (config, weights, padding_id) = match body {
-            Body::Transformer(encoder) => {
-                let classifier = Classifier::new(*encoder, head)?;
-                let (config, padding_id) =
-                    (classifier.config(&manifest.labels), classifier.padding_id());
-                (config, classifier.weights()?, padding_id)
-            }
-            // transformers has no class for the others, so they are plain tensors.
-            body => {
-                let mut tensors = body.to_tensors()?;
-                tensors.0.extend(head.to_tensors().0);
-                let Manifest { architecture, labels, pooling, .. } = manifest;
-                (
-                    json!({"model_type": architecture, "labels": labels, "pooling": pooling}),
-                    tensors.to_bytes()?,
-                    0,
-                )
-            }
-        };
+    pub(crate) fn new(checkpoint: Checkpoint, network: PortableNetwork) -> Result<Self> {
+        let (manifest, PortableNetwork { config, weights, padding_id }) =
+            (&checkpoint.manifest, network);
+        let tokenizer = manifest.read(ModelFile::Tokenizer, &checkpoint)?;
         let padding = tokenizers::Tokenizer::from_bytes(&tokenizer)
-            .map_err(|cause| Error::malformed(Part::Tokenizer.file_name(), cause))?
+            .map_err(|cause| Error::malformed(ModelFile::Tokenizer.file_name(), cause))?
             .id_to_token(padding_id as u32);
         let tokenizer_config = json!({
             "tokenizer_class": "PreTrainedTokenizerFast",
@@ -55,18 +41,19 @@ impl Export {
             "split_special_tokens": true,
         });
         let stock = [
-            (Part::Config.file_name(), format!("{config:#}\n").into()),
-            (Part::Backbone.file_name(), weights),
-            (Part::Tokenizer.file_name(), tokenizer),
+            (ModelFile::Config.file_name(), format!("{config:#}\n").into()),
+            (ModelFile::Backbone.file_name(), weights),
+            (ModelFile::Tokenizer.file_name(), tokenizer),
             ("tokenizer_config.json", format!("{tokenizer_config:#}\n").into()),
         ];
-        let own = (checkpoint.files.into_iter().map(|(part, content)| (part.file_name(), content)))
+        let own = (checkpoint.files.into_iter().map(|(kind, content)| (kind.file_name(), content)))
             .chain([(MANIFEST, checkpoint.manifest.to_json().into())])
             .map(|(name, content)| (Path::new(OWN_FOLDER).join(name), content));
         Ok(Self(own.chain(stock.map(|(name, content)| (name.into(), content))).collect()))
     }
 
-    /// Into a folder that is new or empty. The files appear only once all are written.
+    /// Writes the export into a folder that is new or empty. The files appear only once all are
+    /// written.
     pub fn write(&self, folder: &Path, watch: &dyn Watch) -> Result<()> {
         let failed = || Error::io("export to", folder);
         if !folder.exists() {

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use crate::error::within_limit;
 use crate::{Error, Result};
 
-/// A state dict needs about 30 for each tensor.
-const MOST_INSTRUCTIONS: usize = 500_000;
+/// This bounds a pickle's memory. A state dict needs about 30 instructions for each tensor.
+const MAX_INSTRUCTIONS: usize = 500_000;
 
 pub type Id = usize;
 
@@ -17,7 +17,7 @@ pub type Id = usize;
 pub enum Kind<'a> {
     Integer(i64),
     Text(&'a str),
-    /// A module and a name in it.
+    /// A reference to a Python global, as a module and a name in it.
     Global(&'a str, &'a str),
     Call {
         function: Id,
@@ -31,7 +31,7 @@ pub enum Kind<'a> {
 
 pub struct Object<'a> {
     pub kind: Kind<'a>,
-    /// The elements of a sequence; the keys and values of a mapping, in turn.
+    /// The elements of a sequence, or else the keys and the values of a mapping in turn.
     pub items: Vec<Id>,
 }
 
@@ -78,11 +78,7 @@ impl<'a> Pickle<'a> {
         let (mut machine, mut instructions) = (Machine::default(), 0);
         loop {
             instructions += 1;
-            within_limit(
-                "the number of instructions in a pickle",
-                instructions,
-                MOST_INSTRUCTIONS,
-            )?;
+            within_limit("the number of instructions in a pickle", instructions, MAX_INSTRUCTIONS)?;
             match take(input, 1)?[0] {
                 b'.' => return Ok(Self { root: machine.pop()?, objects: machine.objects }),
                 opcode => machine.step(opcode, input)?,
@@ -171,7 +167,7 @@ impl<'a> Machine<'a> {
         self.stack.pop().ok_or_else(inconsistent)
     }
 
-    /// Without a count, back to the last mark.
+    /// Pops `count` objects off the stack. Without a count, it pops back to the last mark.
     fn pop_many(&mut self, count: Option<usize>) -> Result<Vec<Id>> {
         let height = self.stack.len();
         let start = count.map_or_else(|| self.marks.pop(), |count| height.checked_sub(count));

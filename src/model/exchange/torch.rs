@@ -23,7 +23,7 @@ pub fn is_torch(file: &[u8]) -> bool {
     file.starts_with(ZIP) || file.starts_with(OLD_FORMAT)
 }
 
-/// The vectors and matrices of floats. A classifier needs no others.
+/// Reads the file's vectors and matrices of floats. A classifier needs no other tensors.
 pub fn state_dict(file: &[u8], check: &dyn Fn() -> Result<()>) -> Result<Tensors> {
     let (pickle, storages) = if file.starts_with(ZIP) { open_zip(file)? } else { open_old(file)? };
     let (mut tensors, mut copied) = (Tensors::default(), 0usize);
@@ -84,7 +84,7 @@ fn open_old(mut file: &[u8]) -> Result<(Pickle<'_>, Storages<'_>)> {
 /// Where a tensor's elements are in a storage.
 struct View<'a> {
     storage: &'a str,
-    /// `None` unless they are floats.
+    /// This is `None` unless the elements are floats.
     dtype: Option<DType>,
     width: usize,
     offset: usize,
@@ -154,7 +154,8 @@ impl<'a> Pickle<'a> {
 }
 
 impl View<'_> {
-    /// The elements in row order. Sizes and strides are below 2^31, so no index overflows.
+    /// Copies the elements out in row order. Sizes and strides are below 2^31, so no index
+    /// overflows.
     fn gather(&self, storage: &[u8]) -> Option<Vec<u8>> {
         let ((rows, down), (columns, across)) = match (&self.shape[..], &self.strides[..]) {
             (&[columns], &[across]) => ((1, 0), (columns, across)),

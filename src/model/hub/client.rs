@@ -21,7 +21,7 @@ const LONGEST_PAUSE_SECONDS: u64 = 60;
 pub struct Client {
     endpoint: String,
     token: Option<String>,
-    /// This is gone once nobody waits for the answer.
+    /// This can no longer be upgraded once nobody waits for the answer.
     wanted: Weak<()>,
 }
 

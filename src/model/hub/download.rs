@@ -18,7 +18,7 @@ pub struct Download {
     pub client: Client,
     pub cache: PathBuf,
     pub name: String,
-    /// Without one, the branch `main` decides.
+    /// The commit to fetch from. Without one, it is the head of the branch `main`.
     pub commit: Option<String>,
     pub file: String,
 }

@@ -102,7 +102,7 @@ impl Snapshot {
     }
 }
 
-/// An environment variable without the space around it. An empty one counts as unset.
+/// Reads an environment variable, and trims the space around it. An empty one counts as unset.
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
 }

@@ -10,21 +10,22 @@ pub(crate) use limits::check_limits;
 use tokenizers::{PostProcessor, TruncationParams};
 
 use self::growth::Growth;
-use super::{Config, Vocabulary};
+use super::Vocabulary;
 use crate::{Error, Result};
 
 pub const MAX_TOKENS: usize = 512;
 
-/// Far more than text in any script needs.
-const MOST_BYTES_PER_TOKEN: usize = 32;
+/// No script needs nearly this many bytes for a token, so a longer text can be cut before it is
+/// tokenized.
+const MAX_BYTES_PER_TOKEN: usize = 32;
 
-/// Enough for prose, which is tried first.
+/// Prose needs no more bytes than this for a token, so a prefix of that length is tried first.
 const USUAL_BYTES_PER_TOKEN: usize = 7;
 
 /// No model reads more of a text than this.
-pub const MAX_TEXT_BYTES: usize = MAX_TOKENS * MOST_BYTES_PER_TOKEN;
+pub const MAX_TEXT_BYTES: usize = MAX_TOKENS * MAX_BYTES_PER_TOKEN;
 
-/// The part of `text` that a model may read.
+/// Cuts `text` down to the part that a model may read.
 pub fn cut(text: &str) -> &str {
     start(text, MAX_TEXT_BYTES).trim()
 }
@@ -33,8 +34,21 @@ fn start(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
+/// How an architecture reads a text.
+pub trait Tokenize: Send + Sync {
+    /// The token ids of the start of `text`, or `None` when there is nothing in it to read.
+    fn encode(&self, text: &str) -> Result<Option<Vec<u32>>>;
+}
+
+impl Tokenize for Tokenizer {
+    fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
+        Tokenizer::encode(self, text)
+    }
+}
+
+/// The two kinds of `tokenizer.json`: subword pieces, and whole words.
 pub enum Tokenizer {
-    /// A pretrained encoder's own.
+    /// A pretrained encoder has its own tokenizer, which splits words into pieces.
     Pieces(Box<Pieces>),
     Words {
         vocabulary: Vocabulary,
@@ -51,20 +65,26 @@ pub struct Pieces {
 }
 
 impl Tokenizer {
-    pub fn new(json: &[u8], config: &Config, max_tokens: usize) -> Result<Self> {
+    /// Parses the tokenizer of an encoder that has embeddings for `vocabulary` tokens and
+    /// `positions` positions.
+    pub(crate) fn of_pieces(
+        json: &[u8],
+        vocabulary: usize,
+        positions: usize,
+        max_tokens: usize,
+    ) -> Result<Self> {
         let growth = Growth::read(json)?;
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(malformed)?;
         let special_tokens = inner.get_post_processor().map_or(0, |post| post.added_tokens(false));
-        if !(special_tokens + 1..=config.max_tokens()).contains(&max_tokens) {
-            let range = format!("from {} to {}", special_tokens + 1, config.max_tokens());
+        if !(special_tokens + 1..=positions).contains(&max_tokens) {
+            let range = format!("from {} to {}", special_tokens + 1, positions);
             return Err(Error::invalid("max_tokens for this backbone", range, max_tokens));
         }
         let truncation = TruncationParams { max_length: max_tokens, ..Default::default() };
         inner.with_padding(None).with_truncation(Some(truncation)).map_err(malformed)?;
         // "[SEP]" in a user's text is text.
         inner.set_encode_special_tokens(true);
-        let pieces =
-            Pieces { inner, growth, max_tokens, vocabulary: config.vocabulary, special_tokens };
+        let pieces = Pieces { inner, growth, max_tokens, vocabulary, special_tokens };
         Ok(Self::Pieces(Box::new(pieces)))
     }
 
@@ -81,7 +101,7 @@ impl Tokenizer {
 
 impl Pieces {
     fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
-        let text = start(cut(text), self.max_tokens * MOST_BYTES_PER_TOKEN);
+        let text = start(cut(text), self.max_tokens * MAX_BYTES_PER_TOKEN);
         let usual = start(text, self.max_tokens * USUAL_BYTES_PER_TOKEN);
         if let Some((whole_words, _)) = usual.rsplit_once(' ').filter(|_| usual.len() < text.len())
         {

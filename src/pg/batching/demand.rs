@@ -6,8 +6,8 @@ use super::path::{Operation, Path};
 
 /// How far to read ahead, which is work lost if the query stops.
 #[derive(Clone, Copy)]
-pub enum Pace {
-    /// As many rows as were already returned.
+pub enum ReadAhead {
+    /// The node reads ahead as many rows as it has already returned.
     Eager = 1,
     /// A thirty-second of those, for a query with a LIMIT.
     Cautious = 32,
@@ -18,7 +18,7 @@ pub enum Pace {
 pub struct Demand {
     /// A cursor may be asked for its current row or to go backward, which the node cannot answer.
     pub is_cursor: bool,
-    pub pace: Pace,
+    pub read_ahead: ReadAhead,
     /// Whether the rows may be left unread from some point on.
     pub may_stop: bool,
     pub limit: Limit,
@@ -38,8 +38,12 @@ pub enum Limit {
 }
 
 impl Demand {
-    const EVERY_ROW: Self =
-        Self { is_cursor: false, pace: Pace::Eager, may_stop: false, limit: Limit::None };
+    const EVERY_ROW: Self = Self {
+        is_cursor: false,
+        read_ahead: ReadAhead::Eager,
+        may_stop: false,
+        limit: Limit::None,
+    };
 
     /// How `path` in turn uses the rows of its inputs.
     pub fn through(self, path: Path, inspector: Inspector) -> Self {

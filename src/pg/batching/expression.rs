@@ -166,7 +166,7 @@ impl Expression {
         self.is_computed_parameter() || operands.into_iter().any(Self::reads_computed_parameter)
     }
 
-    /// For an expression that calls `function` with `operands`.
+    /// Says when this expression, which calls `function` with `operands`, can fail.
     pub fn failure(self, function: Oid, operands: &[Self]) -> Failure {
         let number = function.to_u32();
         // SAFETY: catalog look-ups on live expressions, and a constant that is passed by value.
@@ -213,8 +213,8 @@ impl Expression {
         always_read.iter().flat_map(|operand| operand.scoring_calls(already_computed)).collect()
     }
 
-    /// For an aggregate that is given every row: its number among the query's transitions, and
-    /// its arguments.
+    /// If this is an aggregate that is given every row, gives its number among the query's
+    /// transitions, and its arguments.
     pub fn as_aggregate(self) -> Option<(usize, Vec<Self>)> {
         // SAFETY: the tag says that it is an `Aggref`, whose arguments are `TargetEntry`s.
         unsafe {

@@ -12,9 +12,9 @@ use crate::pg::server::session;
 /// The expressions that can fail, and that are the same for every row.
 #[derive(Default)]
 pub struct Hazards {
-    /// Those that some row may need.
+    /// The expressions that some row may need.
     needed: Vec<Expression>,
-    /// Those that have succeeded once a row was returned.
+    /// The expressions that must have succeeded once a row has been returned.
     proven: Vec<Expression>,
 }
 
@@ -23,7 +23,7 @@ impl Hazards {
         self.needed.iter().all(|expression| self.proven.contains(expression))
     }
 
-    /// Both are computed for each row.
+    /// Joins the hazards of two expressions that are both computed for each row.
     pub fn and(mut self, other: Self) -> Self {
         self.needed.extend(other.needed);
         self.proven.extend(other.proven);
@@ -47,12 +47,12 @@ impl Hazards {
 /// have an effect.
 #[derive(Clone, Copy)]
 pub struct Inspector {
-    /// Reading a parameter may then run a subquery.
+    /// If the query has init plans, reading a parameter may run a subquery.
     pub has_init_plans: bool,
 }
 
 impl Inspector {
-    /// Of expressions that are all computed for a row that is returned.
+    /// Finds the hazards of expressions that are all computed for each row that is returned.
     pub fn expressions(self, expressions: &[Expression]) -> Option<Hazards> {
         let add = |all: Hazards, &expression| Some(all.and(self.expression(expression)?));
         expressions.iter().try_fold(Hazards::default(), add)
@@ -81,8 +81,8 @@ impl Inspector {
         }
     }
 
-    /// Of asking `path` for more rows after its first. If the query may stop before it has read
-    /// them all, they must not write temporary files either.
+    /// Finds the hazards of asking `path` for more rows after its first. If the query may stop
+    /// before it has read them all, they must not write temporary files either.
     pub fn further_rows(self, path: Path, may_stop: bool) -> Option<Hazards> {
         self.rows(path, may_stop, true)
     }

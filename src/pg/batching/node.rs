@@ -51,7 +51,7 @@ pub fn register() {
     unsafe { pg_sys::RegisterCustomScanMethods(&PLAN.0) }
 }
 
-/// The node above `input`, which has no parameters.
+/// Puts the node above `input`, which must not be a parameterised path.
 pub fn above(input: Path, calls: &[ScoringCall], demand: Demand) -> Path {
     let distinct = calls.iter().enumerate().filter(|(i, call)| !calls[..*i].contains(call));
     let texts = distinct.map(|(_, call)| call.text);
@@ -60,7 +60,7 @@ pub fn above(input: Path, calls: &[ScoringCall], demand: Demand) -> Path {
         Limit::None | Limit::Unknown => Vec::new(),
     };
     // The plan keeps these numbers, and one list of expressions: the limit's, then the texts.
-    let numbers = [demand.pace as c_int, demand.may_stop.into(), limit.len() as c_int];
+    let numbers = [demand.read_ahead as c_int, demand.may_stop.into(), limit.len() as c_int];
     let expressions = list(limit.into_iter().chain(texts).map(Expression::node));
     // SAFETY: the path is alive, and making a node only allocates.
     let (path, numbers) = unsafe { (*input.pointer(), numbers.map(|n| pg_sys::makeInteger(n))) };
@@ -141,7 +141,7 @@ struct Ahead {
     rows: VecDeque<pg_sys::HeapTuple>,
     announcements: Vec<Rc<Announcement>>,
     /// One row is read ahead for this many that were returned.
-    pace: usize,
+    read_ahead: usize,
     rows_read: usize,
     input_ended: bool,
 }
@@ -165,7 +165,7 @@ unsafe extern "C-unwind" fn begin(
         let plan = &*(*own).plan.cast::<pg_sys::CustomScan>();
         (*own).lefttree = pg_sys::ExecInitNode(plan.scan.plan.lefttree, query, flags);
         let numbers = items::<pg_sys::Integer>(plan.custom_private);
-        let [pace, may_stop, limit_terms] = [0, 1, 2].map(|i| (*numbers[i]).ival as usize);
+        let [read_ahead, may_stop, limit_terms] = [0, 1, 2].map(|i| (*numbers[i]).ival as usize);
         // Rows that were read in vain would still conflict with other serializable transactions.
         let is_noticed =
             may_stop == 1 && pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as c_int;
@@ -177,7 +177,7 @@ unsafe extern "C-unwind" fn begin(
             memory: (*pg_sys::CreateExprContext(query)).ecxt_per_tuple_memory,
             rows: VecDeque::new(),
             announcements: Vec::new(),
-            pace: if is_noticed { usize::MAX } else { pace },
+            read_ahead: if is_noticed { usize::MAX } else { read_ahead },
             rows_read: 0,
             input_ended: false,
         };
@@ -273,7 +273,7 @@ impl Ahead {
             unsafe { self.pass_limit_down(scan) };
         }
         let wanted =
-            (self.rows_read / self.pace).min(self.rows_left).clamp(1, runtime::batch_rows());
+            (self.rows_read / self.read_ahead).min(self.rows_left).clamp(1, runtime::batch_rows());
         let (mut texts, mut bytes) = (vec![Vec::new(); self.texts.len()], 0);
         self.announcements.clear();
         // SAFETY: the node is running, no earlier row is in use, and each expression gives text.

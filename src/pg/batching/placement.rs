@@ -11,11 +11,13 @@ use crate::pg::server::session;
 /// One level of the query that is being planned.
 pub struct Query {
     pub inspector: Inspector,
-    /// For each aggregate, by its transition number, whether it is one of those over text.
+    /// This says of each aggregate, by its transition number, whether it is one of the aggregates
+    /// over text.
     pub aggregates_score: Vec<bool>,
 }
 
-/// `path` with the node wherever it helps. `calls` are made above it, once for each of its rows.
+/// Returns `path` with the node inserted wherever it helps. `calls` are made above it, once for
+/// each of its rows.
 pub fn place(query: &Query, path: Path, mut calls: Vec<ScoringCall>, demand: Demand) -> Path {
     session::check_stack_depth();
     if path.is_parameterised() {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid, PlannerInfo, RelOptInfo};
 
-use super::demand::{Demand, Limit, Pace};
+use super::demand::{Demand, Limit, ReadAhead};
 use super::expression;
 use super::hazards::Inspector;
 use super::list::{cells, items};
@@ -148,7 +148,7 @@ unsafe fn describe(root: *mut PlannerInfo) -> Option<(Query, Demand)> {
         let outer = &levels[1..];
         let demand = Demand {
             is_cursor: is_cursor(levels.last()?),
-            pace: if wants_few { Pace::Cautious } else { Pace::Eager },
+            read_ahead: if wants_few { ReadAhead::Cautious } else { ReadAhead::Eager },
             may_stop: wants_few || outer.iter().any(is_join),
             limit: if outer.iter().any(has_limit) { Limit::Unknown } else { Limit::None },
         };

@@ -20,7 +20,7 @@ backend_local! {
     static INSTALLED: Vec<Rc<Version>>;
 }
 
-/// The oldest first.
+/// Lists the installed versions, the oldest first.
 pub fn versions() -> Result<Vec<Rc<Version>>> {
     if INSTALLED.with(|installed| installed.borrow().is_empty()) {
         let found = read_installed().map_err(|error| {

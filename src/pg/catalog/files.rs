@@ -11,7 +11,7 @@ use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::value::{Borrowed, Bytea, Encoded};
 use crate::pg::server::{session, spi};
 
-/// Small enough for `pg_dump`, which doubles a row in memory, and for a quick cancel.
+/// A chunk is small enough for `pg_dump`, which doubles a row in memory, and for a quick cancel.
 const CHUNK_BYTES: usize = 1 << 20;
 
 pub fn read(file: &FileRef) -> Result<Vec<u8>> {

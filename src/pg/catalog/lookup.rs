@@ -55,9 +55,9 @@ impl Version {
         Ok(found)
     }
 
-    /// As [`Self::resolve`], for a caller who will get a copy of the weights. Those can reveal
-    /// their training rows, so the caller must own the model in the snapshot that has the version.
-    /// In a later one it may have been dropped, and its name may be anybody's.
+    /// Does what [`Self::resolve`] does, for a caller who will get a copy of the weights. Those can
+    /// reveal their training rows, so the caller must own the model in the snapshot that has the
+    /// version. In a later one it may have been dropped, and its name may be anybody's.
     pub fn resolve_owned(model: Option<&str>, version: Option<i32>) -> Result<Rc<Self>> {
         let found = Self::resolve(model, version)?;
         if !found.is_built_in() {
@@ -81,7 +81,7 @@ impl Version {
         )?)
     }
 
-    /// The built-in version that has this fingerprint.
+    /// Finds the built-in version that has this fingerprint.
     pub fn installed(fingerprint: Fingerprint) -> Result<Option<Rc<Self>>> {
         Ok(built_in::versions()?.into_iter().find(|it| it.origin.fingerprint() == fingerprint))
     }
@@ -133,7 +133,8 @@ pub fn manifest_of(origin: &Origin) -> Result<Rc<Manifest>> {
     Ok(manifest)
 }
 
-/// With the length of its text, unless it is built in and so in memory anyway.
+/// Finds a manifest and the length of its text. A built-in one counts as 0, since it is in memory
+/// anyway.
 fn find_manifest(origin: &Origin) -> Result<Option<(Rc<Manifest>, usize)>> {
     let fingerprint = origin.fingerprint();
     if origin.model() == built_in::NAME

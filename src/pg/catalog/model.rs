@@ -20,9 +20,9 @@ pub struct Model {
 
 pub struct NewVersion<'a> {
     pub manifest: &'a Manifest,
-    /// Read only for files that the catalog lacks. Another [`Version`] will do.
+    /// This is read only for files that the catalog lacks. It can be another [`Version`].
     pub files: &'a dyn Store,
-    /// Where it came from, in a few words.
+    /// A few words on where the version came from.
     pub source: &'a str,
     pub metrics: Value,
     pub options: Value,
@@ -32,7 +32,8 @@ pub struct NewVersion<'a> {
 struct History(Vec<i32>);
 
 impl Model {
-    /// Whether [`Self::claim`] would succeed now. It locks nothing, so it can precede long work.
+    /// Checks that [`Self::claim`] would succeed now. It locks nothing, so it can precede long
+    /// work.
     pub fn check_claim(name: &str) -> Result<()> {
         rights::require_trainer()?;
         Origin::new(name.to_owned(), 1, Fingerprint([0; 8]))?;
@@ -40,7 +41,8 @@ impl Model {
         owner::latest(name)?.map_or(Ok(()), |owner| owner.require(name))
     }
 
-    /// For a new version. A name that has no version left goes to the caller.
+    /// Locks a model so that a version can be added. A name that has no version left goes to the
+    /// caller.
     pub fn claim(name: &str) -> Result<Self> {
         Self::check_claim(name)?;
         let model = Self { name: name.to_owned() };
@@ -77,11 +79,11 @@ impl Model {
         snapshot::refreshed(|| work(Version::find(&self.name, None)?))
     }
 
-    /// Returns its number. It is not deployed.
+    /// Stores a new version without deploying it, and returns its number.
     pub fn add(&self, new: NewVersion) -> Result<i32> {
         let manifest = new.manifest;
-        for (&part, file) in &manifest.files {
-            files::keep(file, || manifest.read(part, new.files))?;
+        for (&kind, file) in &manifest.files {
+            files::keep(file, || manifest.read(kind, new.files))?;
         }
         let json = manifest.to_json();
         let hashes: Vec<_> = manifest.files.values().map(|file| file.sha256.to_string()).collect();
@@ -119,7 +121,7 @@ impl Model {
         self.record(History(history))
     }
 
-    /// Returns the version that is deployed afterwards.
+    /// Undoes the last deployment, and returns the version that is deployed afterwards.
     pub fn roll_back(&self) -> Result<i32> {
         let History(history) = self.history()?;
         let [_, previous, ..] = history[..] else {
@@ -146,8 +148,9 @@ impl Model {
         self.drop_versions(self.live()?)
     }
 
-    /// The deployed version and the newest always stay. Then comes the one that a rollback would
-    /// return to, so that a run of rejected versions does not push it out; then the rest, by age.
+    /// Drops all but `keep` versions. The deployed version and the newest always stay. Next is the
+    /// one that a rollback would return to, so that a run of rejected versions does not push it
+    /// out. The rest stay in order of age.
     pub fn prune(&self, keep: usize) -> Result<()> {
         let (History(history), mut versions) = (self.history()?, self.live()?);
         let (deployed, fallback, newest) =
@@ -157,7 +160,7 @@ impl Model {
         self.drop_versions(versions.into_iter().skip(keep).filter(|v| !is_vital(v)).collect())
     }
 
-    /// The newest first.
+    /// Lists the versions that have not been dropped, the newest first.
     fn live(&self) -> Result<Vec<i32>> {
         execute(
             "SELECT version FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL

@@ -34,12 +34,12 @@ impl Owner {
     }
 }
 
-/// The owner as the latest commit has it. A model whose versions were all dropped has none.
+/// Finds the owner as the latest commit has it. A model whose versions were all dropped has none.
 pub fn latest(model: &str) -> Result<Option<Owner>> {
     Ok(execute(&query()?, &[&model], |row| row.get(0))?.pop().map(Owner))
 }
 
-/// The owner as the calling statement sees it.
+/// Finds the owner as the calling statement sees it.
 pub fn in_this_snapshot(model: &str) -> Result<Option<Owner>> {
     Ok(select(&query()?, &[&model], |row| row.get(0))?.pop().map(Owner))
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{cache, files};
 use crate::engine::Cache;
-use crate::model::{FileRef, Folder, Manifest, Part, Store};
+use crate::model::{FileRef, Folder, Manifest, ModelFile, Store};
 use crate::opinion::Origin;
 use crate::pg::error::Result;
 use crate::pg::folders;
@@ -42,11 +42,11 @@ impl Version {
 }
 
 impl Store for Version {
-    fn read(&self, part: Part, file: &FileRef) -> crate::Result<Vec<u8>> {
+    fn read(&self, kind: ModelFile, file: &FileRef) -> crate::Result<Vec<u8>> {
         match &self.location {
-            Location::Installed(folder) => folder.read(part, file),
+            Location::Installed(folder) => folder.read(kind, file),
             Location::Catalog => files::read(file)
-                .map_err(|error| crate::Error::malformed(part.file_name(), error.message)),
+                .map_err(|error| crate::Error::malformed(kind.file_name(), error.message)),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::pg::server::rows::{Record, Table};
 use crate::pg::server::session;
 use crate::pg::server::text::is_unicode;
 use crate::pg::server::value::Borrowed;
-use crate::prevalence::{Method, Posterior, Sketch};
+use crate::prevalence::{Estimator, Posterior, Sketch};
 
 export!(enn_prevalence, enn_prevalences, enn_prob_greater, enn_density, enn_sparkline);
 
@@ -71,9 +71,9 @@ fn enn_sparkline(
 
 fn posterior(sketch: Option<Borrowed<Sketch>>, label: Option<String>) -> Result<Option<Posterior>> {
     let Some(sketch) = sketch else { return Ok(None) };
-    Ok(Some(read_sketch(&sketch)?.posterior(label.as_deref(), Method::Auto, &Interrupts)?))
+    Ok(Some(read_sketch(&sketch)?.posterior(label.as_deref(), Estimator::Auto, &Interrupts)?))
 }
 
-fn method_or_default(method: Option<String>) -> Result<Method> {
-    Ok(method.map_or(Ok(Method::Auto), |name| name.parse())?)
+fn method_or_default(method: Option<String>) -> Result<Estimator> {
+    Ok(method.map_or(Ok(Estimator::Auto), |name| name.parse())?)
 }

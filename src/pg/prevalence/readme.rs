@@ -10,7 +10,8 @@ use crate::pg::server::call::export;
 use crate::pg::server::rows::Table;
 use crate::pg::tables::{Grouped, Labeled};
 use crate::pg::training::read_corpus;
-use crate::train::{Profiles, ReadMe};
+use crate::prevalence::Profiles;
+use crate::train::ReadMeOfTexts;
 
 /// The most memory that the result may take.
 const MAX_BYTES: usize = 256 << 20;
@@ -29,7 +30,7 @@ fn enn_readme(
     let _release = crate::os::ReleaseMemory;
     let labeled = Labeled::open(labeled, &text_column, &label_column, None)?;
     let target = Grouped::open(target, &text_column, group_column.as_deref())?;
-    let readme = ReadMe::fit(read_corpus(&labeled, None)?, &Interrupts)?;
+    let readme = ReadMeOfTexts::fit(read_corpus(&labeled, None)?, &Interrupts)?;
     let (mut rows, mut bytes) = (Vec::new(), 0);
     let mut finish = |(group, profiles): (Option<String>, Profiles)| -> Result<()> {
         for (label, share) in readme.labels().iter().zip(readme.estimate(&profiles, &Interrupts)?) {

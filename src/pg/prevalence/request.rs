@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::runtime::Interrupts;
-use crate::prevalence::{Accumulator, Estimate, Level, Method};
+use crate::prevalence::{Accumulator, Estimate, Estimator, Level};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Request {
@@ -36,13 +36,13 @@ pub fn level_or_default(level: Option<f64>) -> Result<Level> {
     Ok(level.map_or(Ok(Level::DEFAULT), Level::new)?)
 }
 
-/// The estimate that a finished state was asked for.
+/// Computes the estimate that a finished state was asked for.
 pub fn answer(state: &Accumulator) -> Result<Estimate> {
     let Request { label, level } = Request::from_bytes(&state.request)?;
     Ok(state.sketch.estimate(
         label.as_deref(),
         level_or_default(level)?,
-        Method::Auto,
+        Estimator::Auto,
         &Interrupts,
     )?)
 }

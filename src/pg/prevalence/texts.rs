@@ -33,7 +33,8 @@ export!(enn_texts_estimate, enn_texts_sketch);
 
 struct Group {
     state: RefCell<Accumulator>,
-    /// Where some of its rows may be waiting. None for a state that came from a worker.
+    /// Some of the group's rows may be waiting in this queue. A state that came from a parallel
+    /// worker has none.
     queue: Option<Rc<Queue>>,
     /// It is `None` for a state that came from a worker, which is merged and dropped at once.
     memory: Option<GroupMemory>,
@@ -44,14 +45,16 @@ thread_local! {
     static CLAIMED_SINCE_CHECK: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Texts for one version. The server drops a group whose result it will not need, as under LIMIT.
+/// The texts that wait to be scored by one version. Its references to groups are weak, because the
+/// server drops a group whose result it will not need, as under LIMIT.
 struct Queue {
     version: Rc<Version>,
     waiting: RefCell<Vec<(Weak<Group>, TextPrefix)>>,
 }
 
 impl Queue {
-    /// The queue of this aggregate in this plan. PL/pgSQL can run one plan under many snapshots.
+    /// Finds the queue of this aggregate in this plan. PL/pgSQL can run one plan under many
+    /// snapshots.
     fn of(call: &Call) -> Result<Rc<Self>> {
         let version = Version::resolve(None, None)?;
         let known = call.call_site::<RefCell<Weak<Self>>>()?;

@@ -8,7 +8,7 @@ use crate::pg::server::local::backend_local;
 /// The texts that one call in a query is about to be given. The plan node owns it, and withdraws
 /// it by dropping it.
 pub struct Announcement {
-    /// Sorted, so that they can be searched. The memo shares them, and copies none.
+    /// The texts are sorted, so that they can be searched. The memo shares them, and copies none.
     texts: Vec<Rc<str>>,
     is_claimed: Cell<bool>,
 }
@@ -31,8 +31,8 @@ impl Announcement {
         announcement
     }
 
-    /// An announcement that has `text`. Each is given out once, so a batch that fails is not tried
-    /// again at every row.
+    /// Finds an announcement that has `text`. Each is given out once, so a batch that fails is not
+    /// tried again at every row.
     pub(super) fn claim(text: &str) -> Option<Rc<Self>> {
         let is_wanted = |found: &Rc<Self>| {
             !found.is_claimed.get() && found.texts.binary_search_by(|it| (**it).cmp(text)).is_ok()

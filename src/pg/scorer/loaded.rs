@@ -14,7 +14,7 @@ use crate::pg::server::local::backend_local;
 use crate::pg::server::session;
 use crate::pg::settings::{self, Arithmetic};
 
-/// The models that stay open between transactions.
+/// This many models stay open between transactions.
 const IDLE_MODELS: usize = 4;
 
 /// Within a transaction more stay open, up to this many and this much private memory. Each takes
@@ -31,7 +31,7 @@ pub struct Loaded {
 }
 
 backend_local! {
-    /// The most recently used comes first.
+    /// The open models, the most recently used first.
     static LOADED: Vec<Rc<Loaded>>;
 }
 
@@ -45,7 +45,7 @@ impl Loaded {
     }
 }
 
-/// The version's model, if it is open.
+/// Finds the version's model, if it is open.
 pub fn find(version: &Version) -> Result<Option<Rc<Loaded>>> {
     let arithmetic = settings::arithmetic()?;
     let is_wanted =

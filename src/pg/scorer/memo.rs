@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use crate::opinion::Opinion;
 
-/// Enough for `vacuity(t), dissonance(t)`, `(f(t)).*` and the frames of most window functions.
+/// This many texts are enough for `vacuity(t), dissonance(t)`, `(f(t)).*` and the frames of most
+/// window functions.
 const RECENT_TEXTS: u64 = 128;
 
 /// It keeps the most recent texts, and every text that a plan node still holds.

@@ -19,10 +19,10 @@ use crate::engine::Scorer;
 use crate::model::MAX_TEXT_BYTES;
 use crate::opinion::Opinion;
 
-/// As much of a `text` as any model reads.
+/// An argument of type `text`, of which only as much is fetched as any model reads.
 pub type TextPrefix = Prefix<MAX_TEXT_BYTES>;
 
-/// The version's model, for use at once with [`runtime::current`].
+/// Opens the version's model, for use at once with [`runtime::current`].
 pub fn of(version: &Version) -> Result<Rc<Scorer>> {
     Ok(Rc::clone(&loaded::usable(version)?.scorer))
 }
@@ -52,7 +52,7 @@ pub fn known_opinion(version: &Version, text: &str) -> Result<Option<Opinion>> {
     }
 }
 
-/// One opinion for each text, in order. Equal texts are scored once.
+/// Gives one opinion for each text, in order. Equal texts are scored once.
 pub fn opinions(version: &Version, texts: &[impl AsRef<str>]) -> Result<Vec<Opinion>> {
     let model = loaded::usable(version)?;
     let (mut new, mut places) = (Vec::new(), HashMap::new());

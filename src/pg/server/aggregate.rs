@@ -25,7 +25,8 @@ impl<'call, T> FlatState<'call, T> {
         unsafe { with_bytes(self.0, read) }
     }
 
-    /// `None` if the value is compressed or stored elsewhere.
+    /// Lends the bytes to be changed in place. It gives `None` if the value is compressed or stored
+    /// elsewhere.
     #[inline]
     pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         let value = self.0.cast_mut_ptr::<pg_sys::varlena>();
@@ -100,7 +101,7 @@ impl GroupMemory {
 pub struct Internal<'call, T>(&'call Rc<T>);
 
 impl<'call, T: 'static> Internal<'call, T> {
-    /// A state that lives as long as its group.
+    /// Makes a state that lives as long as its group.
     pub fn for_group(call: &'call Call, value: T) -> Result<Self> {
         Ok(Self::in_context(PgMemoryContexts::For(group_context(call)?), value))
     }

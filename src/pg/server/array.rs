@@ -64,7 +64,7 @@ impl<'a, T: FromSql<'a>> Array<'a, T> {
 pub struct NewArray<T> {
     values: Vec<Datum>,
     nulls: Vec<bool>,
-    /// As in [`Array::shape`]. By default it has one dimension.
+    /// The array's dimensions, as [`Array::shape`] gives them. By default it has one dimension.
     shape: Option<Vec<c_int>>,
     elements: PhantomData<T>,
 }

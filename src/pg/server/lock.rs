@@ -17,7 +17,7 @@ pub enum Space {
 pub struct SessionLock(LOCKTAG);
 
 impl SessionLock {
-    /// `None` if another session holds it.
+    /// Takes the lock, or gives `None` if another session holds it.
     pub fn try_take(space: Space, key: u64) -> Option<Self> {
         let tag = LOCKTAG {
             locktag_field1: session::database().to_u32(),

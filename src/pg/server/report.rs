@@ -64,7 +64,7 @@ fn line(message: &str) -> *mut c_char {
     text::to_cstring(&printable(message))
 }
 
-/// Without the two characters that a message can hold and a database may be unable to.
+/// Replaces the two characters that a message can hold and a database may be unable to store.
 pub fn printable(message: &str) -> String {
     message.replace(['\0', char::REPLACEMENT_CHARACTER], "?")
 }

@@ -23,7 +23,7 @@ pub fn role_named(name: &str) -> Option<Oid> {
         .filter(|&role| role != Oid::INVALID)
 }
 
-/// `None` if the role was dropped.
+/// Finds a role's name. It gives `None` if the role was dropped.
 pub fn name_of_role(role: Oid) -> Option<String> {
     // SAFETY: the server returns a C string, or null for a missing role.
     unsafe {
@@ -111,7 +111,8 @@ pub fn temp_file_limit() -> Option<u64> {
     u64::try_from(unsafe { pg_sys::temp_file_limit }).ok().map(|kilobytes| kilobytes * 1024)
 }
 
-/// When the client's current command arrived. The queries that it runs inside functions share it.
+/// The time at which the client's current command arrived. The queries that it runs inside
+/// functions share it.
 pub fn statement_start() -> pg_sys::TimestampTz {
     // SAFETY: reads the transaction's state.
     unsafe { pg_sys::GetCurrentStatementStartTimestamp() }

@@ -14,13 +14,13 @@ pub trait FromSql<'a>: Sized {
 }
 
 pub trait ToSql {
-    /// The datum is allocated in the current memory context. `None` is NULL.
+    /// Converts the value into a datum in the current memory context. `None` stands for NULL.
     fn to_datum(&self) -> Option<Datum>;
 }
 
 /// A Rust type that stands for an SQL type in the declaration of a function.
 pub trait SqlType {
-    /// The name that `format_type` gives it.
+    /// The type's name, as `format_type` gives it.
     fn sql_type() -> String;
 }
 

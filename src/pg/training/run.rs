@@ -24,7 +24,7 @@ pub struct Run {
 
 pub struct Outcome {
     pub version: i32,
-    /// `None` if the version was deployed.
+    /// The reason why the version was not deployed, if it was not.
     pub held_back: Option<String>,
 }
 
@@ -76,7 +76,7 @@ impl Run {
         result
     }
 
-    /// The last step, in which `store` adds the version.
+    /// Runs the last step, in which `store` adds the version.
     pub fn finish(self, store: impl FnOnce(&Model) -> Result<Outcome>) -> Result<i32> {
         let (version, message) = self.step("storing", |_| {
             let outcome = store(&Model::claim(&self.model)?)?;

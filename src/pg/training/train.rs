@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::verdict::{decline, objection, store};
 use super::{Outcome, Run};
+use crate::arch::{self, StartingPoint};
 use crate::model::exchange::Source;
+use crate::model::options::TrainingDefaults;
 use crate::pg::catalog::{self, Model, NewVersion};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::runtime::{self, Interrupts};
@@ -13,7 +15,8 @@ use crate::pg::server::call::{Call, export};
 use crate::pg::server::{report, session};
 use crate::pg::tables::{Labeled, Outliers};
 use crate::pg::{folders, rights, scorer};
-use crate::train::{self, Corpus, Options, Start, Trained};
+use crate::train::{self, Corpus, Options, Trained};
+use crate::watch::Watch;
 
 export!(enn_train);
 
@@ -30,13 +33,8 @@ fn enn_train(
     options: Option<Value>,
 ) -> Result<()> {
     rights::require_trainer()?;
-    let start = match backbone.as_deref() {
-        Some("gru") => Start::Gru,
-        Some("bag_of_words") => Start::BagOfWords,
-        Some(source) => Start::Pretrained(rights::permitted_source(source)?),
-        None => Start::Pretrained(Source::Path(catalog::installed_encoder()?)),
-    };
-    let options = Options::parse(&options.unwrap_or_else(|| json!({})), start.architecture())?;
+    let backbone = Backbone::named(backbone.as_deref())?;
+    let options = Options::parse(&options.unwrap_or_else(|| json!({})), backbone.defaults())?;
     let labeled = Labeled::open(labeled, &text_column, &label_column, group_column.as_deref())?;
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
     let runtime = runtime::current()?;
@@ -45,17 +43,44 @@ fn enn_train(
     let run = Run::start(call, &model, &source)?;
     let corpus = run.step("reading", |_| read_corpus(&labeled, outliers.as_ref()))?;
     let trained = run.step("loading", |watch| {
-        let start = match start {
-            Start::Pretrained(source) => Start::Pretrained(source.backbone(watch)?),
-            Start::Gru => Start::Gru,
-            Start::BagOfWords => Start::BagOfWords,
-        };
-        Ok(train::train(corpus, start, &options, &runtime, watch)?)
+        Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
     let figures =
         trained.metrics.rows().into_iter().map(|(name, value)| format!("{name} {value:.3}"));
     report::notice(&format!("on the validation rows: {}", figures.collect::<Vec<_>>().join(", ")));
     run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
+}
+
+/// What the argument `backbone` names. A pretrained encoder is fetched only once the run has begun.
+enum Backbone {
+    FromScratch(Box<dyn StartingPoint>),
+    Pretrained(Source),
+}
+
+impl Backbone {
+    fn named(name: Option<&str>) -> Result<Self> {
+        let Some(name) = name else {
+            return Ok(Self::Pretrained(Source::Path(catalog::installed_encoder()?)));
+        };
+        match arch::from_scratch(name) {
+            Some(start) => Ok(Self::FromScratch(start)),
+            None => rights::permitted_source(name).map(Self::Pretrained),
+        }
+    }
+
+    fn defaults(&self) -> TrainingDefaults {
+        match self {
+            Self::FromScratch(start) => start.defaults(),
+            Self::Pretrained(_) => TrainingDefaults::FINE_TUNING,
+        }
+    }
+
+    fn fetch(self, watch: &dyn Watch) -> Result<Box<dyn StartingPoint>> {
+        match self {
+            Self::FromScratch(start) => Ok(start),
+            Self::Pretrained(source) => Ok(Box::new(source.backbone(watch)?)),
+        }
+    }
 }
 
 pub fn read_corpus(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Corpus> {

@@ -3,9 +3,9 @@
 use crate::error::listed;
 use crate::metrics::Report;
 use crate::model::Manifest;
+use crate::model::options::Deploy;
 use crate::pg::catalog::{Model, NewVersion, Version};
 use crate::pg::error::Result;
-use crate::train::Deploy;
 
 use super::Outcome;
 

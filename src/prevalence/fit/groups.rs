@@ -6,7 +6,8 @@ use crate::prevalence::calibration::UNCHECKED_DRIFT;
 use crate::prevalence::histogram::Histogram;
 use crate::prevalence::lattice::Lattice;
 use crate::prevalence::multiclass::Counts;
-use crate::prevalence::regimes::{Beta, Group, Natural, UNCHECKED_DAMPING};
+use crate::prevalence::natural::{Beta, Natural};
+use crate::prevalence::regimes::{Group, UNCHECKED_DAMPING};
 use crate::prevalence::{Calibration, logit, sigmoid, softmax};
 use crate::watch::Watch;
 
@@ -34,7 +35,10 @@ pub(super) fn fit(
     }
     // The rows that fixed the offsets shared the errors of their groups.
     let shared = calibration.drift / effective_groups.sqrt();
-    calibration.classes.iter_mut().for_each(|class| class.doubt = class.doubt.hypot(shared));
+    calibration
+        .classes
+        .iter_mut()
+        .for_each(|class| class.log_odds_std_error = class.log_odds_std_error.hypot(shared));
     Ok(())
 }
 
@@ -160,12 +164,13 @@ struct Point {
 struct Line {
     height: f64,
     slope: f64,
-    /// Of a new group around the line, the uncertainty of the line included.
+    /// The predictive variance of a new group around the line, including the uncertainty of the
+    /// line.
     variance: f64,
 }
 
 impl Line {
-    /// Bayesian linear regression, averaged over the drifts.
+    /// Fits the line by Bayesian linear regression, averaged over a grid of drifts.
     fn averaged(points: &[Point]) -> Self {
         let (lines, mut weights): (Vec<_>, Vec<_>) = drifts()
             .map(|(drift, prior)| {

@@ -5,18 +5,18 @@
 
 use super::LabeledRow;
 use crate::Result;
-use crate::prevalence::calibration::UNCHECKED_DOUBT;
+use crate::prevalence::calibration::UNCHECKED_STD_ERROR;
 use crate::prevalence::{Calibration, softmax};
 use crate::watch::Watch;
 
-/// The prior precision of the slope, around 1.
+/// The precision of the slope's normal prior, whose mean is 1.
 const SLOPE_PRECISION: f64 = 16.0;
 
 /// The prior precision of a class's log-odds against the rest, around 0.
-const PRECISION: f64 = 1.0 / (UNCHECKED_DOUBT * UNCHECKED_DOUBT);
+const PRECISION: f64 = 1.0 / (UNCHECKED_STD_ERROR * UNCHECKED_STD_ERROR);
 
 /// Even a shifted group is never quite a sample of the held-out rows.
-const MIN_DOUBT: f64 = 0.1;
+const MIN_STD_ERROR: f64 = 0.1;
 
 /// Rows are thinned evenly until they have no more likelihoods than this.
 const MAX_VALUES: usize = 1 << 21;
@@ -62,7 +62,7 @@ pub(super) fn fit(
         for (class, offset) in calibration.classes.iter_mut().zip(offsets) {
             let own = (offset.gradient - offset.shared * step) / offset.curvature;
             class.offset += own.clamp(-MAX_STEP, MAX_STEP);
-            class.doubt = (2.0 / offset.curvature).sqrt().hypot(MIN_DOUBT);
+            class.log_odds_std_error = (2.0 / offset.curvature).sqrt().hypot(MIN_STD_ERROR);
             largest = largest.max(own.abs());
         }
         if largest < 1e-6 {
@@ -72,8 +72,9 @@ pub(super) fn fit(
     Ok(())
 }
 
-/// The offsets' curvatures are doubled. That is exact for two classes, whose offsets move apart
-/// together, and a safe bound for more.
+/// Computes the gradient and the curvature for the slope and for each offset. The offsets'
+/// curvatures are doubled. That is exact for two classes, whose offsets move apart together, and a
+/// safe bound for more.
 fn directions(
     calibration: &Calibration,
     rows: &[(Vec<f64>, usize)],

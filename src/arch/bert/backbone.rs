@@ -1,0 +1,91 @@
+//! A pretrained encoder, as its three Hugging Face files.
+
+use std::path::Path;
+
+use super::{Bert, Config, Encoder, TrainingForm};
+use crate::Result;
+use crate::arch::{Architecture, Setup, Started, StartingPoint, TokenBudget, Untrained};
+use crate::error::within_limit;
+use crate::model::options::{TrainingDefaults, Tuning};
+use crate::model::source::{MAX_SETTINGS_BYTES, Source};
+use crate::model::{Checkpoint, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
+use crate::watch::{Unwatched, Watch};
+
+/// On the CPU, a batch goes through the encoder in micro-batches of about this many tokens.
+const CPU_MICRO_BATCH_TOKENS: usize = 1024;
+
+pub struct Backbone {
+    pub config: Config,
+    pub config_json: Vec<u8>,
+    pub tokenizer_json: Vec<u8>,
+    pub weights: Vec<u8>,
+}
+
+impl Backbone {
+    pub fn from_folder(folder: &Path) -> Result<Self> {
+        Source::Path(folder.to_owned()).backbone(&Unwatched)
+    }
+
+    pub fn from_hub(name: &str, watch: &dyn Watch) -> Result<Self> {
+        Source::Hub(name.to_owned()).backbone(watch)
+    }
+}
+
+impl Source {
+    /// The configuration comes first, so that a model that would be refused is not downloaded.
+    pub fn backbone(&self, watch: &dyn Watch) -> Result<Backbone> {
+        let files = self.open(watch)?;
+        let config_json = files.read(ModelFile::Config.file_name(), MAX_SETTINGS_BYTES)?;
+        let config = Config::parse(&config_json)?;
+        within_limit("the backbone's size in bytes", 4 * config.parameters(), MAX_WEIGHT_BYTES)?;
+        Ok(Backbone {
+            config,
+            config_json,
+            tokenizer_json: tokenizer::read(&files)?,
+            weights: files.read_weights(&[ModelFile::Backbone.file_name()])?,
+        })
+    }
+}
+
+impl StartingPoint for Backbone {
+    fn architecture(&self) -> &'static dyn Architecture {
+        &Bert
+    }
+
+    fn defaults(&self) -> TrainingDefaults {
+        TrainingDefaults::FINE_TUNING
+    }
+
+    fn start(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<Started> {
+        let Self { config, config_json, tokenizer_json, weights } = *self;
+        let Setup { options, hardware, stop, .. } = *setup;
+        let micro_batch = micro_batch(&config, setup)?;
+        let tensors = Tensors::parse(ModelFile::Backbone.file_name(), &weights, &hardware.device)?;
+        let encoder = Encoder::from_tensors(config, &tensors)?;
+        checkpoint.put(ModelFile::Config, config_json);
+        checkpoint.put(ModelFile::Tokenizer, tokenizer_json);
+        if options.tuning == Tuning::Adapter {
+            checkpoint.put(ModelFile::Backbone, weights);
+        }
+        let untrained = encoder.into_untrained(options, TrainingForm::of(hardware), stop)?;
+        Ok(Started::Untrained(Box::new(Untrained { micro_batch, ..untrained })))
+    }
+}
+
+/// Checks that the training fits in memory, and gives the size of its micro-batches.
+fn micro_batch(config: &Config, setup: &Setup) -> Result<TokenBudget> {
+    let Setup { options, hardware, .. } = *setup;
+    // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
+    // copy, Adam's two moments, the best so far, and gradients.
+    let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
+    let per_token =
+        10 * config.hidden + 2 * config.intermediate + config.heads * options.max_tokens;
+    let activations = (config.layers + 2) * per_token * 2 * CPU_MICRO_BATCH_TOKENS;
+    let weights = 4 * copies * config.parameters();
+    setup.require_memory(weights + 4 * activations)?;
+    if hardware.device.is_cpu() {
+        return Ok(TokenBudget(CPU_MICRO_BATCH_TOKENS));
+    }
+    // candle's own operations keep about eight tensors where a fused layer keeps one.
+    TokenBudget::under(hardware.gpu_bytes, weights, 8 * 4 * config.layers * per_token)
+}

@@ -1,0 +1,76 @@
+//! Scoring on the CPU, from int8 weights in a file that all connections share.
+
+mod forward;
+mod packed;
+
+use std::sync::Mutex;
+
+use candle_core::Device;
+pub use forward::Workspace;
+pub use packed::PackedEncoder;
+
+use super::{Bert, Config, Encoder};
+use crate::Result;
+use crate::arch::forms::batches;
+use crate::arch::{Architecture, Description, Input, Packing, ScoringForm, WeightFiles};
+use crate::kernels::Kernel;
+use crate::kernels::sections::{SectionReader, SectionWriter};
+use crate::model::{Batch, States, Tokenize};
+use crate::sync::lock;
+use crate::watch::Stop;
+
+/// Each thread takes about this many tokens through all the layers at once.
+const BATCH_TOKENS: usize = 128;
+
+pub(super) struct Int8Packing;
+
+impl Packing for Int8Packing {
+    fn pack(
+        &self,
+        model: &Description,
+        files: WeightFiles,
+        sections: &mut SectionWriter,
+        stop: &Stop,
+    ) -> Result<()> {
+        let encoder = Encoder::load(model, files, &Device::Cpu)?;
+        PackedEncoder::write(&encoder, &sample(&*Bert.tokenizer(model)?)?, sections, stop)
+    }
+
+    fn open(&self, model: &Description) -> Result<Box<dyn ScoringForm>> {
+        Ok(Box::new(Int8Form {
+            config: Config::parse(&model.config)?,
+            workspace: Mutex::default(),
+        }))
+    }
+}
+
+struct Int8Form {
+    config: Config,
+    workspace: Mutex<Workspace>,
+}
+
+impl ScoringForm for Int8Form {
+    fn states(
+        &self,
+        inputs: &[Input],
+        mut packed: SectionReader,
+        stop: &Stop,
+    ) -> Result<Vec<States>> {
+        let (encoder, workspace) =
+            (PackedEncoder::read(self.config, &mut packed), &mut lock(&self.workspace));
+        encoder.states(Kernel::best(), &batches(inputs, BATCH_TOKENS), workspace, stop)
+    }
+}
+
+/// Gives some ordinary text, on which packing measures the size of each linear map's inputs. Those
+/// sizes hardly depend on what the text says.
+fn sample(tokenizer: &dyn Tokenize) -> Result<Batch> {
+    const TEXTS: [&str; 5] = [
+        "We waited forty minutes for a table, and when the food came it was cold. Never again!",
+        "What a lovely surprise: friendly people, a fair price, and everything works as promised.",
+        "How many rivers cross the border, and which of them is the longest?",
+        "The committee said on Tuesday that exports fell by 4.2% in the third quarter of 2019.",
+        "please reset my password, i can't log in since the last update",
+    ];
+    TEXTS.iter().filter_map(|text| tokenizer.encode(text).transpose()).collect()
+}

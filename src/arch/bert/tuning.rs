@@ -1,0 +1,205 @@
+//! A pretrained encoder while it is being tuned.
+
+use candle_core::{DType, Tensor};
+
+use super::encoder::through_layers;
+use super::fused::FusedLayers;
+use super::{Config, Encoder, LORA_RANK, Layer, LoraAdapter, adapter_tensors};
+use crate::Result;
+use crate::arch::{Hardware, Initialiser, Network, Precision, Untrained, Weights};
+use crate::model::options::{Options, Tuning};
+use crate::model::{Affine, Batch, Dropout};
+use crate::watch::Stop;
+
+/// How the encoder's layers are computed during training.
+#[derive(Clone, Copy, Debug)]
+pub enum TrainingForm {
+    /// Each layer is one custom operation on the CPU. The precision applies to the frozen weights.
+    Fused(Precision),
+    /// candle's own operations, on any device, with the linear maps' products in this type.
+    Candle(DType),
+}
+
+impl TrainingForm {
+    pub fn of(hardware: impl AsRef<Hardware>) -> Self {
+        let hardware = hardware.as_ref();
+        match hardware.precision {
+            precision if hardware.device.is_cpu() => Self::Fused(precision),
+            // bf16 has the range of f32, so small gradients need no scaling.
+            Precision::Int8 => Self::Candle(DType::BF16),
+            Precision::F32 => Self::Candle(DType::F32),
+        }
+    }
+}
+
+impl Tuning {
+    /// Two tensors for each linear map, and in full tuning two for each norm after them.
+    pub fn shapes(self, config: &Config) -> Vec<Vec<usize>> {
+        let linears = config.linear_shapes().into_iter();
+        match self {
+            Self::Adapter => linears
+                .flat_map(|(out, inputs)| [vec![LORA_RANK, inputs], vec![out, LORA_RANK]])
+                .collect(),
+            Self::Full => linears
+                .flat_map(|(out, inputs)| [vec![out, inputs], vec![out]])
+                .chain(vec![vec![config.hidden]; 4])
+                .collect(),
+        }
+    }
+}
+
+struct TunedEncoder {
+    /// In full tuning, this encoder's embeddings are variables, and `layers` takes the place of its
+    /// layers.
+    encoder: Encoder,
+    tuning: Tuning,
+    /// Each layer's trained tensors as one vector, in the order of `Tuning::shapes`.
+    layers: Vec<Tensor>,
+    computation: Computation,
+}
+
+enum Computation {
+    Fused(FusedLayers),
+    Candle(DType),
+}
+
+impl Encoder {
+    /// Readies the encoder to be tuned as `options` say.
+    pub fn into_untrained(
+        self,
+        options: &Options,
+        form: TrainingForm,
+        stop: &Stop,
+    ) -> Result<Untrained> {
+        let mut initialiser = Initialiser::new(options.seed, self.embeddings.words.device())?;
+        let pooler = self.pooler.clone();
+        let network = TunedEncoder::new(self, options.tuning, form, &mut initialiser, stop)?;
+        Ok(Untrained { is_pretrained: true, pooler, ..Untrained::new(network, initialiser) })
+    }
+}
+
+impl TunedEncoder {
+    fn new(
+        mut encoder: Encoder,
+        tuning: Tuning,
+        form: TrainingForm,
+        new: &mut Initialiser,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let config = encoder.config;
+        let layers = encoder
+            .layers
+            .iter()
+            .map(|layer| start_layer(new, layer, tuning, &config))
+            .collect::<Result<_>>()?;
+        if tuning == Tuning::Full {
+            let embeddings = &mut encoder.embeddings;
+            let norm = &mut embeddings.norm;
+            let tables = [&mut embeddings.words, &mut embeddings.positions];
+            let all = tables.into_iter().chain(&mut embeddings.segments);
+            for tensor in all.chain([&mut norm.weight, &mut norm.bias]) {
+                *tensor = new.variable(tensor, 1.0)?;
+            }
+        }
+        let computation = match form {
+            TrainingForm::Fused(precision) => {
+                Computation::Fused(FusedLayers::new(&encoder, tuning, precision, stop)?)
+            }
+            TrainingForm::Candle(products) => Computation::Candle(products),
+        };
+        Ok(Self { encoder, tuning, layers, computation })
+    }
+
+    /// Cuts the trained vector of layer `i` into its tensors, and joins them two by two with
+    /// `pair`.
+    fn pairs<T>(&self, i: usize, pair: fn(Tensor, Tensor) -> T) -> Result<Vec<T>> {
+        let mut start = 0;
+        let mut take = |shape: &[usize]| {
+            let length = shape.iter().product();
+            start += length;
+            self.layers[i].narrow(0, start - length, length)?.reshape(shape)
+        };
+        let shapes = self.tuning.shapes(&self.encoder.config);
+        shapes.chunks(2).map(|two| Ok(pair(take(&two[0])?, take(&two[1])?))).collect()
+    }
+
+    fn adapters(&self, i: usize) -> Result<Vec<LoraAdapter>> {
+        self.pairs(i, |down, up| LoraAdapter { down, up })
+    }
+
+    /// Builds layer `i` with its weights as they are now.
+    fn layer(&self, i: usize) -> Result<Layer> {
+        if self.tuning == Tuning::Adapter {
+            return self.encoder.layers[i].adapted(&self.adapters(i)?);
+        }
+        let maps = self.pairs(i, |weight, bias| Affine { weight, bias })?;
+        Ok(Layer {
+            linears: std::array::from_fn(|i| maps[i].clone()),
+            norms: std::array::from_fn(|i| maps[4 + i].clone()),
+        })
+    }
+}
+
+impl Network for TunedEncoder {
+    fn look_up(&self, batch: &Batch) -> Result<Tensor> {
+        self.encoder.look_up(batch)
+    }
+
+    fn forward(
+        &self,
+        embeddings: &Tensor,
+        batch: &Batch,
+        dropout: &mut dyn FnMut(f32) -> Dropout,
+        stop: &Stop,
+    ) -> Result<Tensor> {
+        let config = &self.encoder.config;
+        let mut x = self.encoder.embeddings.place(embeddings, batch, config)?;
+        match &self.computation {
+            Computation::Fused(fused) => {
+                for (i, trained) in self.layers.iter().enumerate() {
+                    let dropouts = [Dropout::LAYER_RATE; 2].map(&mut *dropout);
+                    x = fused.forward(i, &x, trained, batch, dropouts, stop)?;
+                }
+                Ok(x)
+            }
+            &Computation::Candle(products) => {
+                let layers = (0..config.layers).map(|i| stop.check().and_then(|()| self.layer(i)));
+                through_layers(x, layers, (config, products), batch, dropout)
+            }
+        }
+    }
+
+    fn weights(&self) -> Result<Weights> {
+        let numbers = 0..self.layers.len();
+        if self.tuning == Tuning::Adapter {
+            let adapters: Vec<_> = numbers.map(|i| self.adapters(i)).collect::<Result<_>>()?;
+            return Ok(Weights { backbone: None, trained: adapter_tensors(&adapters) });
+        }
+        let layers = numbers.map(|i| self.layer(i)).collect::<Result<_>>()?;
+        Encoder { layers, ..self.encoder.clone() }.weights()
+    }
+}
+
+fn start_layer(
+    new: &mut Initialiser,
+    layer: &Layer,
+    tuning: Tuning,
+    config: &Config,
+) -> Result<Tensor> {
+    let mut pieces = Vec::new();
+    match tuning {
+        // `up` starts at zero, so training starts from the backbone as it is.
+        Tuning::Adapter => {
+            for (outputs, inputs) in config.linear_shapes() {
+                pieces.push(new.uniform(&[LORA_RANK * inputs], (inputs as f32).powf(-0.5))?);
+                pieces.push(new.uniform(&[outputs * LORA_RANK], 0.0)?);
+            }
+        }
+        Tuning::Full => {
+            for Affine { weight, bias } in layer.linears.iter().chain(&layer.norms) {
+                pieces.extend([weight.flatten_all()?, bias.clone()]);
+            }
+        }
+    }
+    new.variable(&Tensor::cat(&pieces, 0)?, 1.0)
+}

@@ -1,0 +1,91 @@
+//! The forms in which a network scores texts, and two that any architecture can use.
+
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+use super::{Description, Network, TokenBudget, WeightFiles};
+use crate::Result;
+use crate::kernels::sections::{SectionReader, SectionWriter};
+use crate::model::{Batch, States};
+use crate::sync::lock;
+use crate::watch::Stop;
+
+/// One pass of one text through a network.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub ids: &'a [u32],
+    /// Only a model that scores with dropout on (`mc_dropout`) has a seed.
+    pub dropout_seed: Option<u32>,
+}
+
+/// A network that is ready to score.
+pub trait ScoringForm: Send + Sync {
+    /// Gives the states of each input, in order. `packed` is at the start of what
+    /// [`Packing::pack`] wrote, if it was called.
+    fn states(&self, inputs: &[Input], packed: SectionReader, stop: &Stop) -> Result<Vec<States>>;
+}
+
+/// A layout of the weights that is written to the cache once, and then mapped by every process.
+pub trait Packing: Sync {
+    fn pack(
+        &self,
+        model: &Description,
+        files: WeightFiles,
+        sections: &mut SectionWriter,
+        stop: &Stop,
+    ) -> Result<()>;
+
+    /// Makes the form that reads those sections. It holds no weights of its own.
+    fn open(&self, model: &Description) -> Result<Box<dyn ScoringForm>>;
+}
+
+/// The plain pass on one text at a time, so that a result cannot depend on its batch. Nothing is
+/// dropped inside the network, and so all the passes over one text share their states.
+pub(super) struct TextByText(pub Box<dyn Network>);
+
+impl ScoringForm for TextByText {
+    fn states(&self, inputs: &[Input], _: SectionReader, stop: &Stop) -> Result<Vec<States>> {
+        let of_text = |passes: &[Input]| {
+            stop.check()?;
+            let states = self.0.states(&Batch::from_iter([passes[0].ids]), stop)?.remove(0);
+            Ok(vec![states; passes.len()])
+        };
+        let texts = inputs.par_chunk_by(|a, b| a.ids == b.ids);
+        Ok(texts.map(of_text).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+}
+
+/// A pass over one batch after another, each as large as a budget allows.
+pub(super) struct InBatches<F> {
+    pass: F,
+    budget: Mutex<TokenBudget>,
+}
+
+impl<F: Fn(&Batch, &Stop) -> Result<Vec<States>> + Send + Sync + 'static> InBatches<F> {
+    pub fn boxed(budget: TokenBudget, pass: F) -> Box<dyn ScoringForm> {
+        Box::new(Self { pass, budget: budget.into() })
+    }
+}
+
+impl<F: Fn(&Batch, &Stop) -> Result<Vec<States>> + Send + Sync> ScoringForm for InBatches<F> {
+    fn states(&self, inputs: &[Input], _: SectionReader, stop: &Stop) -> Result<Vec<States>> {
+        lock(&self.budget).spend(|tokens| {
+            let mut states = Vec::with_capacity(inputs.len());
+            for batch in batches(inputs, tokens) {
+                states.extend((self.pass)(&batch, stop)?);
+            }
+            Ok(states)
+        })
+    }
+}
+
+/// Cuts `inputs` into batches of at most `tokens` tokens, or else of one text.
+pub(super) fn batches(inputs: &[Input], tokens: usize) -> Vec<Batch> {
+    let batch = |inputs: &[Input]| {
+        let seeds = inputs.iter().filter_map(|input| input.dropout_seed);
+        inputs.iter().map(|input| input.ids).collect::<Batch>().with_dropout(seeds)
+    };
+    let runs = Batch::runs(inputs.iter().map(|input| input.ids.len()), tokens);
+    runs.into_iter().map(|run| batch(&inputs[run])).collect()
+}

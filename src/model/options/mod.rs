@@ -1,0 +1,176 @@
+//! The `options` of `train_enn`: their names, domains and defaults.
+
+mod defaults;
+mod keys;
+mod method;
+
+pub(crate) use defaults::LossDefaults;
+pub use defaults::TrainingDefaults;
+pub use keys::Keys;
+pub use method::TrainingMethod;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Activation, MAX_TOKENS, Pooling};
+use crate::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loss {
+    Log,
+    Squared,
+    /// The softmax methods have this loss, since they have no evidence.
+    CrossEntropy,
+}
+
+impl Loss {
+    pub fn activation(self) -> Activation {
+        match self {
+            Self::Log => Activation::Exp,
+            Self::Squared => Activation::Softplus,
+            Self::CrossEntropy => Activation::Softmax,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tuning {
+    /// Low-rank adaptation (LoRA): the pretrained weights stay frozen.
+    Adapter,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Updates {
+    /// Each step makes one update, on the sum of the terms.
+    Summed,
+    /// Each step makes one update for each term, as in the paper's Algorithm 1.
+    Alternating,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Schedule {
+    /// The learning rate warms up briefly, and then falls in a straight line to zero.
+    Linear,
+    Constant,
+    /// This is the paper's schedule for its GRU. Half the steps see only the labeled rows, and the
+    /// rest have a hundredth of the rate.
+    TwoStage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deploy {
+    IfBetter,
+    Always,
+    Never,
+}
+
+/// A field that is `None` takes a value that suits the table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Options {
+    pub method: TrainingMethod,
+    pub loss: Loss,
+    pub tuning: Tuning,
+    pub pooling: Pooling,
+    pub updates: Updates,
+    pub schedule: Schedule,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epochs: Option<f64>,
+    pub early_stopping: bool,
+    /// Whether the rows of rare labels are drawn more often.
+    pub oversampling: bool,
+    pub batch_size: usize,
+    pub learning_rate: f64,
+    /// The rate of dropout before the output layer.
+    pub dropout: f64,
+    pub max_tokens: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beta_in: Option<f64>,
+    pub beta_oe: f64,
+    pub beta_ad: f64,
+    pub delta_off: f64,
+    pub density: bool,
+    /// The penalty of a bag of words. By default it is chosen by cross-validation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub penalty: Option<f64>,
+    pub seed: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positive_label: Option<String>,
+    pub false_alarm_rate: f64,
+    pub max_memory_mb: usize,
+    pub keep_versions: usize,
+    pub deploy: Deploy,
+}
+
+impl Options {
+    pub fn parse(json: &Value, defaults: impl Into<TrainingDefaults>) -> Result<Self> {
+        let defaults: TrainingDefaults = defaults.into();
+        let mut keys = Keys::of(json)?;
+        let method = keys.choice("method", defaults.methods, defaults.why_these_methods)?;
+        let for_method = format!(" for the method {method}");
+        let (losses, densities): (&[_], &[_]) = match method.is_evidential() {
+            true => (&[Loss::Log, Loss::Squared], &[true, false]),
+            false => (&[Loss::CrossEntropy], &[false]),
+        };
+        let loss = keys.choice("loss", losses, &for_method)?;
+        let tuning = match defaults.is_pretrained {
+            true => keys.choice("tuning", &[Tuning::Adapter, Tuning::Full], "")?,
+            false => {
+                keys.choice("tuning", &[Tuning::Full], " for a model that is trained from scratch")?
+            }
+        };
+        // The paper's loss brings the paper's head and loop with it.
+        let updates = if loss == Loss::Squared { Updates::Alternating } else { Updates::Summed };
+        let LossDefaults { pooling, schedule, dropout, beta_in } = if loss == Loss::Squared {
+            defaults.with_squared_loss
+        } else {
+            defaults.with_other_losses
+        };
+        let learning_rate = if tuning == Tuning::Adapter { 1e-3 } else { defaults.learning_rate };
+        let beta_oe = if method == TrainingMethod::Oe { 0.5 } else { 1.0 };
+        let beta_ad = if method == TrainingMethod::Mix { 0.1 } else { 1.0 };
+        let delta_off = if method == TrainingMethod::Mrc { 0.001 } else { 0.01 };
+        let options = Self {
+            method,
+            loss,
+            tuning,
+            pooling: match defaults.is_pooling_fixed {
+                true => keys.choice("pooling", &[pooling], &for_method)?,
+                false => {
+                    keys.get("pooling", "mean, pooled, pooled_relu or state")?.unwrap_or(pooling)
+                }
+            },
+            updates: keys.get("updates", "summed or alternating")?.unwrap_or(updates),
+            schedule: keys.get("schedule", "linear, constant or two_stage")?.unwrap_or(schedule),
+            epochs: keys.number("epochs", 0.001..=1000.0)?,
+            early_stopping: keys.get("early_stopping", "true or false")?.unwrap_or(true),
+            oversampling: keys.get("oversampling", "true or false")?.unwrap_or(loss == Loss::Log),
+            batch_size: keys.whole("batch_size", 1..=1024)?.unwrap_or(defaults.batch_size),
+            learning_rate: keys.number("learning_rate", 1e-12..=1.0)?.unwrap_or(learning_rate),
+            dropout: keys.number("dropout", 0.0..=0.9)?.unwrap_or(dropout),
+            max_tokens: keys.whole("max_tokens", 3..=MAX_TOKENS)?.unwrap_or(defaults.max_tokens),
+            beta_in: keys.number("beta_in", 0.0..=100.0)?.or(beta_in),
+            beta_oe: keys.number("beta_oe", 0.0..=100.0)?.unwrap_or(beta_oe),
+            beta_ad: keys.number("beta_ad", 0.0..=100.0)?.unwrap_or(beta_ad),
+            delta_off: keys.number("delta_off", 0.0..=1.0)?.unwrap_or(delta_off),
+            density: keys.choice("density", densities, &for_method)?,
+            penalty: keys.number("penalty", 1e-6..=1e6)?,
+            seed: keys.whole("seed", 0..=u64::MAX)?.unwrap_or(0),
+            validation_share: keys.number("validation_share", 0.001..=0.9)?,
+            positive_label: keys.label("positive_label")?,
+            false_alarm_rate: keys.number("false_alarm_rate", 0.0001..=0.5)?.unwrap_or(0.05),
+            max_memory_mb: keys.whole("max_memory_mb", 1..=1 << 20)?.unwrap_or(4096),
+            keep_versions: keys.keep_versions()?,
+            deploy: keys.deploy()?,
+        };
+        keys.refuse_unknown()?;
+        Ok(options)
+    }
+}
