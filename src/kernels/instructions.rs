@@ -130,18 +130,20 @@ impl Kernel {
     }
 }
 
+/// The sums cannot overflow. They wrap only because checks would keep the loops scalar.
 fn multiply_portable(tokens: &[TokenStep], weights: &[WeightStep], tile: &mut Tile) {
     for (p, panel) in weights.chunks_exact(tokens.len()).enumerate() {
         let mut sums = [[0; PANEL]; ROWS];
         for (tokens, weights) in tokens.iter().zip(panel) {
             for (output, gains) in weights.gains.iter().enumerate() {
                 let column: [i16; STEP] = std::array::from_fn(|input| {
-                    i16::from(weights.levels[input / 4][output][input % 4]) * gains[input % 4 / 2]
+                    i16::from(weights.levels[input / 4][output][input % 4])
+                        .wrapping_mul(gains[input % 4 / 2])
                 });
                 for (sums, token) in sums.iter_mut().zip(tokens) {
                     let product = |(&a, w)| i32::from(a) * i32::from(w);
-                    sums[output] +=
-                        token.as_flattened().iter().zip(column).map(product).sum::<i32>();
+                    let products = token.as_flattened().iter().zip(column).map(product);
+                    sums[output] = products.fold(sums[output], i32::wrapping_add);
                 }
             }
         }

@@ -104,7 +104,8 @@ impl<'a> PackedLinear<'a> {
                             // A loop of fixed length has no scalar tail.
                             let mut whole = [0.0; BLOCK];
                             for (j, y) in whole.iter_mut().enumerate() {
-                                let exact = products[j] - zero * sums[j];
+                                // This cannot overflow, and a check would keep the loop scalar.
+                                let exact = products[j].wrapping_sub(zero.wrapping_mul(sums[j]));
                                 *y = finish((exact as f32).mul_add(level * scales[j], bias[j]));
                             }
                             let y = &mut y[row * outputs..][..outputs][block * BLOCK..];

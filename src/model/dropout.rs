@@ -35,8 +35,9 @@ impl Dropout {
     #[inline(always)]
     pub fn apply(self, x: &mut [f32], first: usize) {
         let (dropped_below, gain) = ((self.rate * 65_536.0) as u32, 1.0 / (1.0 - self.rate));
-        for (i, x) in x.iter_mut().enumerate() {
-            let mut hash = (self.seed.wrapping_add((first + i) as u32)).wrapping_mul(0x9E37_79B1);
+        for (i, x) in (0..x.len()).zip(x) {
+            let mut hash =
+                (self.seed.wrapping_add(first.wrapping_add(i) as u32)).wrapping_mul(0x9E37_79B1);
             hash = (hash ^ (hash >> 15)).wrapping_mul(0x85EB_CA6B);
             hash = (hash ^ (hash >> 13)).wrapping_mul(0xC2B2_AE35);
             *x *= if hash >> 16 < dropped_below { 0.0 } else { gain };

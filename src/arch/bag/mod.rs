@@ -89,7 +89,7 @@ impl Network for Bag {
             let words = embeddings.narrow(0, text.start, text.len())?;
             words.sum_keepdim(0)?.broadcast_as(words.shape())
         });
-        Ok(Tensor::cat(&sums.collect::<candle_core::Result<Vec<_>>>()?, 0)?)
+        Ok(Tensor::cat(&sums.collect::<candle_core::Result<Vec<_>>>()?, 0)?.contiguous()?)
     }
 
     fn weights(&self) -> Result<Weights> {
