@@ -58,7 +58,7 @@ impl WeightFiles {
         hidden_size: usize,
     ) -> Result<Head> {
         let trained = Tensors::parse(ModelFile::Trained.file_name(), &self.trained, device)?;
-        Head::from_tensors(manifest.pooling, manifest.labels.len(), hidden_size, &trained)
+        Head::from_tensors(manifest.pooling, manifest.output_labels().len(), hidden_size, &trained)
     }
 }
 

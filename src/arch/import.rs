@@ -8,6 +8,7 @@ use crate::watch::Watch;
 use crate::{Error, Result};
 
 /// The files of a model, read but not yet understood.
+#[expect(clippy::large_enum_variant, reason = "there is only ever one, and its shape is released")]
 pub enum Import {
     Own(Checkpoint),
     Foreign(Foreign),

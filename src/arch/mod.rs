@@ -7,12 +7,14 @@
 pub mod bag;
 pub mod bert;
 mod budget;
+pub(crate) mod cascade;
 mod files;
 mod forms;
 pub mod gru;
 mod hardware;
 mod import;
 mod initialiser;
+mod ngrams;
 mod training;
 
 pub use budget::TokenBudget;
@@ -40,6 +42,7 @@ pub fn named(name: ArchitectureName) -> Result<&'static dyn Architecture> {
         ArchitectureName::Transformer => Ok(&bert::Bert),
         ArchitectureName::Gru => Ok(&gru::GruArchitecture),
         ArchitectureName::BagOfWords => Ok(&bag::BagArchitecture),
+        ArchitectureName::Ngrams => Ok(&ngrams::Ngrams),
         ArchitectureName::Custom => Err(Error::unsupported(
             "the model's architecture is not one of this crate's",
             "Pass it to Scorer::open_as or Export::of_architecture.",
@@ -52,6 +55,7 @@ pub fn from_scratch(backbone: &str) -> Option<Box<dyn StartingPoint>> {
     match backbone {
         "gru" => Some(Box::new(gru::GruArchitecture)),
         "bag_of_words" => Some(Box::new(bag::BagArchitecture)),
+        "ngrams" => Some(Box::new(ngrams::Ngrams)),
         _ => None,
     }
 }
@@ -75,6 +79,17 @@ pub trait Architecture: Sync {
     fn tokenizer(&self, model: &Description) -> Result<Box<dyn Tokenize>> {
         let vocabulary = Vocabulary::parse(&model.tokenizer)?;
         Ok(Box::new(Tokenizer::Words { vocabulary, max_tokens: model.manifest.max_tokens }))
+    }
+
+    /// Whether it reads all the words of a text, whatever the manifest's `max_tokens` is.
+    fn reads_whole_text(&self) -> bool {
+        false
+    }
+
+    /// Whether its logits are sums of weights that it looks up. Such a model scores a text in
+    /// microseconds, which the planner is told, and has no hidden state to fit a density to.
+    fn is_linear(&self) -> bool {
+        false
     }
 
     /// How to pack the weights into a file that processes share, if that suits this hardware.
@@ -105,7 +120,9 @@ pub trait Architecture: Sync {
         tensors.0.extend(trained.0.into_iter().chain(head.to_tensors().0));
         let Manifest { architecture, labels, pooling, .. } = model.manifest;
         let config = json!({"model_type": architecture, "labels": labels, "pooling": pooling});
-        Ok(PortableNetwork { config, weights: tensors.to_bytes()?, padding_id: 0 })
+        // A vocabulary pads with its unknown word, and hashed n-grams have no vocabulary.
+        let padding_id = (!self.reads_whole_text()).then_some(0);
+        Ok(PortableNetwork { config, weights: tensors.to_bytes()?, padding_id })
     }
 }
 

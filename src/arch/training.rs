@@ -62,7 +62,7 @@ impl Untrained {
     }
 }
 
-/// The labeled rows that are not held out, by their numbers.
+/// The labeled rows and the outliers that are not held out, by their numbers.
 pub(crate) trait TrainingRows: Sync {
     fn count(&self) -> usize;
 
@@ -70,7 +70,18 @@ pub(crate) trait TrainingRows: Sync {
 
     fn text_bytes(&self, row: usize) -> usize;
 
+    /// Reads a row's text, cleaned if the options say so.
     fn text(&self, row: usize) -> Result<String>;
+
+    /// Gives a row's probability for each class: a teacher's, or else 1 for its label.
+    fn targets(&self, row: usize) -> Result<Vec<f32>>;
+
+    /// Says how many times a row counts, which is more than once for a rare class.
+    fn weight(&self, row: usize) -> usize;
+
+    fn outlier_count(&self) -> usize;
+
+    fn outlier_text(&self, outlier: usize) -> Result<String>;
 }
 
 /// What an architecture is told about a training run.

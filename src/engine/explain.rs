@@ -2,7 +2,7 @@
 
 use super::{Runtime, Scorer};
 use crate::Result;
-use crate::model::cut;
+use crate::model::{clean, cut, is_unspaced};
 use crate::watch::Watch;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,25 @@ pub struct WordEvidence {
     pub evidence: f64,
 }
 
+/// A word, and the space that follows it.
+struct Word<'a> {
+    text: &'a str,
+    space: &'static str,
+}
+
+/// In a script that has no spaces, each character stands for a word.
+fn split_unspaced(mut rest: &str) -> impl Iterator<Item = Word<'_>> {
+    std::iter::from_fn(move || {
+        let length = match rest.find(is_unspaced) {
+            Some(0) => rest.ceil_char_boundary(1),
+            other => other.unwrap_or(rest.len()),
+        };
+        let text;
+        (text, rest) = rest.split_at(length);
+        (!text.is_empty()).then_some(Word { text, space: if rest.is_empty() { " " } else { "" } })
+    })
+}
+
 impl Scorer {
     /// Gives one row for each word that the model reads. Words are separated by white space.
     pub fn explain(
@@ -26,13 +45,23 @@ impl Scorer {
         watch: &dyn Watch,
     ) -> Result<Vec<WordEvidence>> {
         let manifest = self.manifest();
-        let words = self.words_read(cut(text))?;
-        let without = |i: usize| [&words[..i], &words[i + 1..]].concat().join(" ");
-        let texts: Vec<String> = (0..words.len()).map(without).chain([words.join(" ")]).collect();
-        let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-        let mut logits: Vec<Vec<f32>> = (self.signals(&texts, runtime, watch)?.into_iter())
-            .map(|signals| signals.map_or_else(|| vec![0.0; manifest.labels.len()], |s| s.logits))
-            .collect();
+        let cleaned = if manifest.clean { clean(cut(text)) } else { cut(text).into() };
+        let words = self.words_read(&cleaned)?;
+        // The last of these leaves nothing out.
+        let omissions: Vec<usize> = (0..=words.len()).collect();
+        let without = |&left_out: &usize| -> String {
+            let others = words.iter().enumerate().filter(|&(i, _)| i != left_out);
+            others.flat_map(|(_, word)| [word.text, word.space]).collect()
+        };
+        let mut logits: Vec<Vec<f32>> = Vec::new();
+        for omissions in omissions.chunks(runtime.texts_at_once()) {
+            let texts: Vec<String> = omissions.iter().map(without).collect();
+            let signals =
+                self.signals(&Vec::from_iter(texts.iter().map(String::as_str)), runtime, watch)?;
+            let no_evidence = || vec![0.0; manifest.labels.len()];
+            logits
+                .extend(signals.into_iter().map(|it| it.map_or_else(no_evidence, |it| it.logits)));
+        }
         let whole = logits.pop().unwrap_or_default();
 
         let explain = |(i, (word, occluded)): (usize, (&str, Vec<f32>))| {
@@ -47,16 +76,19 @@ impl Scorer {
                 evidence: falls[class] - others,
             }
         };
-        Ok(words.iter().copied().zip(logits).enumerate().map(explain).collect())
+        Ok(words.iter().map(|word| word.text).zip(logits).enumerate().map(explain).collect())
     }
 
     /// Finds the words within the token limit, so that leaving one out cannot draw a later one in.
-    fn words_read<'a>(&self, text: &'a str) -> Result<Vec<&'a str>> {
+    fn words_read<'a>(&self, text: &'a str) -> Result<Vec<Word<'a>>> {
+        if self.loaded().reads_whole_text {
+            return Ok(text.split_whitespace().flat_map(split_unspaced).collect());
+        }
         let words: Vec<&str> = text.split_whitespace().take(self.manifest().max_tokens).collect();
-        let tokens = |count: usize| self.tokenizer().encode(&words[..count].join(" "));
+        let tokens = |count: usize| self.loaded().tokenizer.encode(&words[..count].join(" "));
         let all = tokens(words.len())?;
         let counts: Vec<usize> = (0..words.len()).collect();
         let read = counts.partition_point(|&count| tokens(count).is_ok_and(|ids| ids != all));
-        Ok(words[..read].to_vec())
+        Ok(words[..read].iter().map(|&text| Word { text, space: " " }).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod explain;
+mod loaded;
 mod readout;
 mod runtime;
 mod scorer;

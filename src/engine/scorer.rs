@@ -1,34 +1,23 @@
 //! One model, loaded and ready to give opinions.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::Runtime;
-use super::cache::{Cache, Packed};
-use super::readout::{EncodedText, Readout};
-use crate::arch::{self, Architecture, Description, Input, ScoringForm, WeightFiles};
-use crate::kernels::sections::{SectionReader, SectionWriter};
-use crate::model::{self, Density, Dropout, Manifest, ModelFile, Signals, States, Store, Tokenize};
+use super::cache::Cache;
+use super::loaded::Loaded;
+use crate::Result;
+use crate::arch::{self, Architecture};
+use crate::model::{self, Manifest, Signals, States, Store};
 use crate::opinion::{Opinion, Origin};
 use crate::watch::{Stop, Watch};
-use crate::{Result, os};
-
-/// While this many texts are encoded, the next are tokenized.
-const TEXTS_PER_STAGE: usize = 512;
 
 pub struct Scorer {
     origin: Origin,
     /// Work holds its own reference, so a process that exits mid-batch unmaps nothing under it.
     model: Arc<Loaded>,
-}
-
-struct Loaded {
-    manifest: Manifest,
-    tokenizer: Box<dyn Tokenize>,
-    /// The configuration, the tokenizer, the readout, and any weights that the architecture packs.
-    packed: Packed,
-    form: Box<dyn ScoringForm>,
 }
 
 impl Scorer {
@@ -55,37 +44,17 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Self> {
-        let _release = os::ReleaseMemory;
-        let load = || load(architecture, &manifest, store, runtime, watch);
-        let (packed, form) = if let Some(packing) = architecture.packing(runtime.as_ref()) {
-            let pack = || {
-                let (model, files, mut sections) = load()?;
-                runtime.run(watch, |stop| packing.pack(&model, files, &mut sections, stop))?;
-                Ok(sections)
-            };
-            let packed = match cache {
-                Some(cache) => cache.open_or_build(origin.fingerprint(), watch, pack)?,
-                None => Packed::Private(pack()?.finish()?),
-            };
-            let form = packing.open(&describe(&manifest, &mut SectionReader(packed.sections())))?;
-            (packed, form)
-        } else {
-            let (model, files, sections) = load()?;
-            let form = runtime
-                .run(watch, |_| architecture.scoring_form(&model, files, runtime.as_ref()))?;
-            (Packed::Private(sections.finish()?), form)
-        };
-        let tokenizer =
-            architecture.tokenizer(&describe(&manifest, &mut SectionReader(packed.sections())))?;
-        Ok(Self { origin, model: Arc::new(Loaded { manifest, tokenizer, packed, form }) })
+        let cache = cache.map(|cache| (cache, origin.fingerprint()));
+        let model = Loaded::open(architecture, manifest, store, cache, runtime, watch)?;
+        Ok(Self { origin, model: Arc::new(model) })
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.model.manifest
     }
 
-    pub(super) fn tokenizer(&self) -> &dyn Tokenize {
-        &*self.model.tokenizer
+    pub(super) fn loaded(&self) -> &Loaded {
+        &self.model
     }
 
     pub fn origin(&self) -> &Origin {
@@ -107,6 +76,8 @@ impl Scorer {
     /// About how much memory it takes that other processes do not share.
     #[cfg(feature = "pg")]
     pub(crate) fn private_bytes(&self) -> usize {
+        use super::cache::Packed;
+        use crate::model::ModelFile;
         /// A parsed tokenizer is about this many times the size of its file.
         const TOKENIZER_GROWTH: usize = 25;
         let bytes = |kind| self.manifest().files.get(&kind).map_or(0, |file| file.bytes as usize);
@@ -122,12 +93,15 @@ impl Scorer {
         watch: &dyn Watch,
     ) -> Result<Vec<Opinion>> {
         let manifest = self.manifest();
-        self.map(texts, runtime, watch, |passes, readout| {
-            let dirichlet = manifest.dirichlet(readout.signals(passes).as_ref())?;
+        let opinion = |signals: Option<Signals>| {
+            let dirichlet = manifest.dirichlet(signals.as_ref())?;
             let label = manifest.labels[dirichlet.winner()].clone();
             let ood = manifest.is_ood(&dirichlet);
             Ok(Opinion::new(dirichlet, label, ood, Some(self.origin.clone()))?
                 .with_basis(manifest.basis()))
+        };
+        self.map(texts, runtime, watch, |model, texts, stop| {
+            model.signals(texts, stop)?.into_par_iter().map(opinion).collect()
         })
     }
 
@@ -138,7 +112,7 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<Option<Signals>>> {
-        self.map(texts, runtime, watch, |passes, readout| Ok(readout.signals(passes)))
+        self.map(texts, runtime, watch, Loaded::signals)
     }
 
     /// Gives the network's pooled output for each text, or `None` if it is blank.
@@ -148,9 +122,7 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<Option<States>>> {
-        self.map(texts, runtime, watch, |passes, _| {
-            Ok(passes.first().map(|pass| pass.states.clone()))
-        })
+        self.map(texts, runtime, watch, Loaded::states)
     }
 
     fn map<T: Send>(
@@ -158,109 +130,21 @@ impl Scorer {
         texts: &[&str],
         runtime: &Runtime,
         watch: &dyn Watch,
-        finish: impl Fn(&[EncodedText], &Readout) -> Result<T> + Sync,
+        work: impl Fn(&Loaded, &[&str], &Stop) -> Result<Vec<T>> + Sync,
     ) -> Result<Vec<T>> {
         let model = Arc::clone(&self.model);
         let mut results = Vec::with_capacity(texts.len());
         for texts in texts.chunks(runtime.texts_at_once()) {
             // Copied, because a server that is shutting down frees its own memory without waiting.
             let texts: Vec<String> = texts.iter().map(|text| model::cut(text).to_owned()).collect();
-            results.extend(runtime.run(watch, |stop| model.map(&texts, stop, &finish))?);
+            results.extend(runtime.run(watch, |stop| {
+                let clean =
+                    |text| if model.manifest.clean { model::clean(text) } else { text.into() };
+                let cleaned: Vec<Cow<str>> =
+                    texts.par_iter().map(String::as_str).map(clean).collect();
+                work(&model, &Vec::from_iter(cleaned.iter().map(|text| &**text)), stop)
+            })?);
         }
         Ok(results)
     }
-}
-
-impl Loaded {
-    fn map<T: Send>(
-        &self,
-        texts: &[String],
-        stop: &Stop,
-        finish: &(impl Fn(&[EncodedText], &Readout) -> Result<T> + Sync),
-    ) -> Result<Vec<T>> {
-        let mut reader = SectionReader(self.packed.sections());
-        describe(&self.manifest, &mut reader);
-        let readout = Readout::read(self.manifest.pooling, &mut reader);
-        let tokenize = |texts: &[String]| -> Result<Vec<_>> {
-            let encode = |text: &String| stop.check().and_then(|()| self.tokenizer.encode(text));
-            texts.par_iter().map(encode).collect()
-        };
-        let mut stages = texts.chunks(TEXTS_PER_STAGE);
-        let (mut tokens, mut results) = (tokenize(stages.next().unwrap_or_default())?, Vec::new());
-        while !tokens.is_empty() {
-            let encode = || self.encode(&tokens, SectionReader(reader.0), stop);
-            let (passes, next) = match stages.next() {
-                Some(texts) => rayon::join(encode, || tokenize(texts)),
-                None => (encode(), Ok(Vec::new())),
-            };
-            results.extend(
-                passes?
-                    .par_iter()
-                    .map(|passes| finish(passes, &readout))
-                    .collect::<Result<Vec<_>>>()?,
-            );
-            tokens = next?;
-        }
-        Ok(results)
-    }
-
-    /// Runs the network. A text gets one pass, or several with Monte Carlo dropout, or none if it
-    /// is blank.
-    fn encode(
-        &self,
-        texts: &[Option<Vec<u32>>],
-        packed: SectionReader,
-        stop: &Stop,
-    ) -> Result<Vec<Vec<EncodedText>>> {
-        let rate = self.manifest.mc_dropout;
-        let (mut owners, mut inputs) = (Vec::new(), Vec::<Input>::new());
-        for (text, ids) in
-            texts.iter().enumerate().filter_map(|(i, ids)| Some((i, ids.as_deref()?)))
-        {
-            match rate {
-                Some(_) => inputs.extend(
-                    Dropout::passes(ids).map(|seed| Input { ids, dropout_seed: Some(seed) }),
-                ),
-                None => inputs.push(Input { ids, dropout_seed: None }),
-            }
-            owners.resize(inputs.len(), text);
-        }
-        let mut passes: Vec<Vec<EncodedText>> = texts.iter().map(|_| Vec::new()).collect();
-        for ((states, input), text) in
-            self.form.states(&inputs, packed, stop)?.into_iter().zip(inputs).zip(owners)
-        {
-            passes[text].push(EncodedText {
-                states,
-                dropout: input.dropout_seed.zip(rate).map(|(seed, rate)| Dropout { seed, rate }),
-            });
-        }
-        Ok(passes)
-    }
-}
-
-/// Reads the first two sections, which [`load`] wrote.
-fn describe<'a>(manifest: &'a Manifest, sections: &mut SectionReader<'a>) -> Description<'a> {
-    Description { manifest, config: sections.take().into(), tokenizer: sections.take().into() }
-}
-
-/// Reads a model's files, and writes the sections that every model has: its description and its readout.
-fn load<'a>(
-    architecture: &dyn Architecture,
-    manifest: &'a Manifest,
-    store: &dyn Store,
-    runtime: &Runtime,
-    watch: &dyn Watch,
-) -> Result<(Description<'a>, WeightFiles, SectionWriter)> {
-    manifest.require_memory("load the model")?;
-    let (model, files) = (Description::read(manifest, store)?, WeightFiles::read(manifest, store)?);
-    let density = manifest.read_optional(ModelFile::Density, store)?;
-    let mut sections = SectionWriter::default();
-    sections.push(&model.config);
-    sections.push(&model.tokenizer);
-    runtime.run(watch, |_| {
-        let hidden_size = architecture.hidden_size(&model)?;
-        let density = density.map(|bytes| Density::parse(&bytes, hidden_size)).transpose()?;
-        Readout::write(&files.head(manifest, hidden_size)?, density.as_ref(), &mut sections)
-    })?;
-    Ok((model, files, sections))
 }

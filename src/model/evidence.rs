@@ -71,6 +71,28 @@ impl Signals {
         -(weight * mean + (1.0 - weight) * total)
     }
 
+    /// Adds the same number to every logit, which changes no odds, so that the lack of evidence
+    /// under the activation `exp` becomes `lack`.
+    pub(crate) fn with_lack_of_evidence(mut self, lack: f64) -> Self {
+        let shift = (self.lack_of_evidence(Activation::Exp) - lack) as f32;
+        self.logits.iter_mut().for_each(|logit| *logit += shift);
+        self
+    }
+
+    /// Gives each class the summed evidence, or probability, of its outputs. `classes` has the class
+    /// of each output.
+    pub(crate) fn merged(self, classes: &[usize], activation: Activation) -> Self {
+        let mut sums = vec![0.0; classes.iter().max().map_or(0, |last| last + 1)];
+        self.evidence(activation)
+            .zip(classes)
+            .for_each(|(evidence, &class)| sums[class] += evidence);
+        let logit = |evidence: f64| match activation {
+            Activation::Exp | Activation::Softmax => evidence.ln(),
+            Activation::Softplus => evidence + (-(-evidence).exp_m1()).ln(),
+        };
+        Self { logits: sums.into_iter().map(|sum| logit(sum) as f32).collect(), ..self }
+    }
+
     /// Fading scales all the evidence by one factor, so the winner and the odds are unchanged.
     pub fn dirichlet(&self, activation: Activation, fading: Option<&Fading>) -> Result<Dirichlet> {
         let evidence = self.evidence(activation);
@@ -147,10 +169,14 @@ impl Fading {
             + self.distance.standardise(text.distance)
     }
 
+    /// Gives the log-odds of a text's vacuity, which are 0 at the false alarm rate.
+    pub(crate) fn vacuity_log_odds(&self, text: &Signals, activation: Activation) -> f64 {
+        let log_odds = self.slope * (self.strangeness(text, activation) - self.alarm);
+        log_odds / (log_odds.max(0.0) / MAX_VACUITY_LOG_ODDS).hypot(1.0)
+    }
+
     /// Gives the mean evidence e for each class, which makes the vacuity 1 / (1 + e).
     fn evidence_per_class(&self, text: &Signals, activation: Activation) -> f64 {
-        let log_odds = self.slope * (self.strangeness(text, activation) - self.alarm);
-        let bounded = log_odds / (log_odds.max(0.0) / MAX_VACUITY_LOG_ODDS).hypot(1.0);
-        (-bounded).min(Activation::EXP_CAP).exp()
+        (-self.vacuity_log_odds(text, activation)).min(Activation::EXP_CAP).exp()
     }
 }

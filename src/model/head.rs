@@ -1,6 +1,6 @@
 //! From an encoder's states to one logit per class.
 
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::{Affine, Batch, Tensors, standardise};
@@ -47,6 +47,12 @@ impl Head {
             Pooling::Pooled => Self::Pooled { dense: dense()?, output },
             Pooling::PooledRelu => Self::PooledRelu { dense: dense()?, output },
         })
+    }
+
+    /// Makes the head of a linear model, whose states are its logits but for this bias.
+    pub(crate) fn identity(bias: Vec<f32>) -> Result<Self> {
+        let weight = Tensor::eye(bias.len(), DType::F32, &Device::Cpu)?;
+        Ok(Self::State { output: Affine { weight, bias: Tensor::new(bias, &Device::Cpu)? } })
     }
 
     pub fn from_tensors(

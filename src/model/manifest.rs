@@ -1,15 +1,15 @@
 //! The small JSON document that describes one model and pins its files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, MAX_WEIGHT_BYTES};
-use super::{Activation, Fading, MAX_TOKENS, Pooling, Signals};
+use super::{Activation, Fading, MAX_TOKENS, Pooling, Signals, Truncation};
 use crate::error::{quoted, within_limit};
-use crate::opinion::{Basis, Dirichlet, Labels};
+use crate::opinion::{Basis, Dirichlet, Labels, MAX_CLASSES};
 use crate::prevalence::Calibration;
 use crate::{Error, Result};
 
@@ -27,6 +27,9 @@ pub enum ModelFile {
     Trained,
     #[serde(rename = "density.safetensors")]
     Density,
+    /// The weights of a cascade's n-gram reader.
+    #[serde(rename = "reader.safetensors")]
+    Reader,
 }
 
 impl ModelFile {
@@ -37,6 +40,7 @@ impl ModelFile {
             Self::Backbone => "model.safetensors",
             Self::Trained => "trained.safetensors",
             Self::Density => "density.safetensors",
+            Self::Reader => "reader.safetensors",
         }
     }
 
@@ -44,7 +48,7 @@ impl ModelFile {
         match self {
             Self::Config => MAX_SETTINGS_BYTES,
             Self::Tokenizer => MAX_TOKENIZER_BYTES,
-            Self::Backbone | Self::Trained | Self::Density => MAX_WEIGHT_BYTES,
+            Self::Backbone | Self::Trained | Self::Density | Self::Reader => MAX_WEIGHT_BYTES,
         }
     }
 }
@@ -96,6 +100,7 @@ pub enum ArchitectureName {
     Transformer,
     Gru,
     BagOfWords,
+    Ngrams,
     /// One that another crate implements. A manifest with this name can be written, but not read.
     #[serde(skip_deserializing)]
     Custom,
@@ -105,6 +110,19 @@ impl ArchitectureName {
     pub fn is_transformer(&self) -> bool {
         *self == Self::Transformer
     }
+}
+
+/// When a cascade's n-gram reader passes a text on to the encoder, and how the two are compared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cascade {
+    /// A text is passed on if the reader's two best logits are closer than this.
+    pub(crate) min_margin: f64,
+    /// It is also passed on if the log-odds of the reader's vacuity are above this.
+    pub(crate) max_vacuity_log_odds: f64,
+    /// Each of the two has its own scale of vacuity, and the manifest's is that of the pair.
+    pub(crate) reader: Fading,
+    pub(crate) encoder: Fading,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,17 +141,29 @@ pub struct Manifest {
     /// layer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mc_dropout: Option<f32>,
-    /// A model has this if and only if it has a density file.
+    /// The scale of vacuity. A model with a density file always has one.
     pub fading: Option<Fading>,
     /// A text whose OOD score is above this is flagged as out of distribution.
     pub ood_threshold: f64,
     pub files: BTreeMap<ModelFile, FileRef>,
     pub calibration: Calibration,
+    /// Whether texts go through [`super::clean`] first. This field and those below need format 2.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clean: bool,
+    #[serde(default, skip_serializing_if = "Truncation::is_end")]
+    pub truncation: Truncation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<Box<Cascade>>,
+    /// If an import merged labels, this gives the class of each of the head's outputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged: Option<Vec<usize>>,
 }
 
 impl Manifest {
-    /// Covers the manifest and the layout of the files that it names.
+    /// A format covers the manifest and the layout of the files that it names. A model that needs
+    /// nothing newer is written in this one, which release 0.1.0 reads too.
     pub const FORMAT: u32 = 1;
+    const NEWEST_FORMAT: u32 = 2;
 
     /// It leaves room for a thousand of the longest labels, with every character escaped.
     pub(crate) const MAX_BYTES: usize = 8 << 20;
@@ -146,15 +176,36 @@ impl Manifest {
         within_limit("the size of a manifest in bytes", json.len(), Self::MAX_BYTES)?;
         let malformed = |cause| Error::malformed("model manifest", cause);
         let Versioned { format } = serde_json::from_str(json).map_err(malformed)?;
-        if format != Self::FORMAT {
+        if !(Self::FORMAT..=Self::NEWEST_FORMAT).contains(&format) {
             return Err(Error::unsupported(
-                format!("the model has format {format}, and this release reads {}", Self::FORMAT),
+                format!(
+                    "the model has format {format}, and this release reads up to {}",
+                    Self::NEWEST_FORMAT
+                ),
                 "Upgrade pg_enn.",
             ));
         }
         let manifest: Self = serde_json::from_str(json).map_err(malformed)?;
         manifest.check().map_err(|cause| Error::malformed("model manifest", cause))?;
         Ok(manifest)
+    }
+
+    /// Finds the oldest format that can hold this model.
+    pub(crate) fn needed_format(&self) -> u32 {
+        let is_old = !self.clean
+            && self.truncation.is_end()
+            && self.cascade.is_none()
+            && self.merged.is_none()
+            && self.architecture != ArchitectureName::Ngrams;
+        if is_old { Self::FORMAT } else { Self::NEWEST_FORMAT }
+    }
+
+    /// Gives the label of each of the head's outputs. Merged labels appear more than once.
+    pub(crate) fn output_labels(&self) -> Vec<String> {
+        match &self.merged {
+            Some(classes) => classes.iter().map(|&class| self.labels[class].clone()).collect(),
+            None => self.labels.to_vec(),
+        }
     }
 
     pub fn to_json(&self) -> String {
@@ -183,8 +234,8 @@ impl Manifest {
         let (labels, calibrated) = (self.labels.len(), self.calibration.classes());
         let problem = if labels != calibrated {
             format!("it has {labels} labels, and a calibration for {calibrated} classes")
-        } else if self.fading.is_some() != self.files.contains_key(&ModelFile::Density) {
-            "it has only one of a density file and the fading that reads it".to_owned()
+        } else if self.fading.is_none() && self.files.contains_key(&ModelFile::Density) {
+            "it has a density file, but not the fading that reads it".to_owned()
         } else if self.fading.as_ref().is_some_and(|fading| !fading.is_valid()) {
             "the deviations and the slope of its fading must be above 0".to_owned()
         } else {
@@ -194,6 +245,30 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<()> {
+        if self.format < self.needed_format() {
+            return Err(Error::invalid(
+                "the format of this model",
+                self.needed_format(),
+                self.format,
+            ));
+        }
+        if let Some(merged) = &self.merged {
+            let classes = BTreeSet::from_iter(merged.iter().copied());
+            if merged.len() > MAX_CLASSES || !classes.into_iter().eq(0..self.labels.len()) {
+                return Err(Error::malformed(
+                    "list of merged labels",
+                    "it does not match the labels",
+                ));
+            }
+        }
+        if let Some(Cascade { reader, encoder, .. }) = self.cascade.as_deref()
+            && !(reader.is_valid() && encoder.is_valid() && self.activation == Activation::Exp)
+        {
+            return Err(Error::malformed(
+                "cascade",
+                "it needs valid fadings and the activation exp",
+            ));
+        }
         if let Some(positive) = self.positive.filter(|&class| class >= self.labels.len()) {
             return Err(Error::invalid("positive", "the number of a class", positive));
         }

@@ -3,6 +3,7 @@
 
 mod affine;
 mod batch;
+mod clean;
 mod density;
 mod dropout;
 mod evidence;
@@ -21,16 +22,18 @@ mod vocabulary;
 pub(crate) use affine::AffineView;
 pub use affine::{Affine, standardise};
 pub use batch::Batch;
+pub use clean::clean;
 pub use density::Density;
 pub use dropout::Dropout;
 pub use evidence::{Activation, Fading, Signals};
 pub use head::{Head, Pooling};
-pub use manifest::{ArchitectureName, Digest, FileRef, Manifest, ModelFile};
+pub use manifest::{ArchitectureName, Cascade, Digest, FileRef, Manifest, ModelFile};
 pub use source::MAX_WEIGHT_BYTES;
 pub use states::States;
 pub use store::{Checkpoint, Folder, Store};
 pub use tensors::Tensors;
-pub use tokenizer::{MAX_TEXT_BYTES, MAX_TOKENS, Tokenize, Tokenizer, cut};
+pub(crate) use tokenizer::is_unspaced;
+pub use tokenizer::{MAX_TEXT_BYTES, MAX_TOKENS, Tokenize, Tokenizer, Truncation, cut};
 pub use vocabulary::Vocabulary;
 
 pub use crate::deprecated::model::*;

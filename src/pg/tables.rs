@@ -201,21 +201,26 @@ impl Outliers {
     }
 }
 
-/// A table of texts, read one group after another.
-pub struct Grouped {
-    name: String,
+/// A table of texts that have no labels, and may have groups.
+pub struct Unlabeled {
+    pub name: String,
     query: String,
 }
 
-impl Grouped {
+impl Unlabeled {
     pub fn open(table: Oid, text: &str, group: Option<&str>) -> Result<Self> {
         let table = Relation::open(table)?;
         let (group, text) = (table.group(group)?, table.text_column(text)?.body());
         let query = format!(
-            r#"SELECT {group} COLLATE pg_catalog."C", {text} FROM {} AS t ORDER BY 1"#,
+            r#"SELECT {group} COLLATE pg_catalog."C", {text} FROM {} AS t"#,
             table.sql_name
         );
         Ok(Self { name: table.sql_name, query })
+    }
+
+    /// Makes it read one group after another.
+    pub fn by_group(self) -> Self {
+        Self { query: self.query + " ORDER BY 1", ..self }
     }
 
     pub fn read(

@@ -4,8 +4,9 @@
 use std::time::Instant;
 
 use super::corpus::Row;
-use super::split::Split;
-use super::temperature;
+use super::split::{Split, unreadable};
+use super::{cascade, temperature};
+use crate::Result;
 use crate::arch::Architecture;
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Evaluation, Report, alarm_threshold};
@@ -14,7 +15,6 @@ use crate::model::{Checkpoint, Density, Fading, Head, Manifest, ModelFile, Signa
 use crate::opinion::{Fingerprint, Origin};
 use crate::prevalence::{Calibration, LabeledRow};
 use crate::watch::{Progress, Stage, Watch};
-use crate::{Error, Result};
 
 /// Training rows that the density is fitted on, unless the classes are many.
 const DENSITY_ROWS: usize = 4000;
@@ -64,13 +64,14 @@ impl Holdout {
                 watch,
             )
         };
-        let sample = if options.density { self.density_rows() } else { Vec::new() };
+        let has_density = options.density && !architecture.is_linear();
+        let sample = if has_density { self.density_rows() } else { Vec::new() };
         let mut scoring = self.scoring(
             sample.len() + split.validation.len() + split.validation_outliers.len(),
             watch,
         );
 
-        if options.density {
+        if has_density {
             let scorer = open(checkpoint)?;
             let summaries = scoring.map(&sample, |texts| {
                 let states = scorer.states(texts, runtime, watch)?;
@@ -107,6 +108,10 @@ impl Holdout {
             logits.for_each(|logit| *logit /= temperature as f32);
             watch.notice(&format!("the temperature is {temperature:.3}"));
         }
+        if let Some(share) = options.cascade {
+            let by_encoder = [&mut validation[..], &mut outliers];
+            cascade::add_reader(split, share, by_encoder, checkpoint, options, runtime, watch)?;
+        }
         let manifest = &mut checkpoint.manifest;
         set_alarm(manifest, &validation, options)?;
 
@@ -117,7 +122,11 @@ impl Holdout {
         };
         let held_out: Vec<_> =
             split.validation.iter().zip(&validation).map(labeled).collect::<Result<_>>()?;
-        manifest.calibration = Calibration::fit_watched(&split.prior(), &held_out, watch)?;
+        // Agreeing with a teacher says nothing of the truth, so a student keeps the wide intervals of
+        // a model on a new domain.
+        if split.texts.teacher.is_none() {
+            manifest.calibration = Calibration::fit_watched(&split.prior()?, &held_out, watch)?;
+        }
         self.report(manifest, &validation, &outliers)
     }
 
@@ -176,13 +185,6 @@ fn set_alarm(
             alarm_threshold(&scores, rate).ok_or_else(unreadable)?.min(1.0f64.next_down());
     }
     Ok(())
-}
-
-fn unreadable() -> Error {
-    Error::unsuitable(
-        "the labeled texts hold nothing that the backbone can read",
-        "Check text_column.",
-    )
 }
 
 /// Scores spooled rows, and reports its progress.

@@ -7,7 +7,7 @@ use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{listed, within_limit};
+use crate::error::{listed, quoted, within_limit};
 use crate::model::cut;
 use crate::opinion::{Fingerprint, Labels, MAX_CLASSES, MAX_LABEL_BYTES};
 use crate::watch::Watch;
@@ -40,6 +40,15 @@ pub struct Corpus {
     labeled: Vec<Row>,
     outliers: Vec<Row>,
     blank: usize,
+    /// With a teacher, each labeled text is followed in the file by its probabilities, as f32.
+    teacher: Option<Teacher>,
+}
+
+/// What a student takes over from its teacher.
+#[derive(Clone)]
+pub(crate) struct Teacher {
+    pub labels: Labels,
+    pub positive: Option<usize>,
 }
 
 impl Corpus {
@@ -55,6 +64,7 @@ impl Corpus {
             labeled: Vec::new(),
             outliers: Vec::new(),
             blank: 0,
+            teacher: None,
         })
     }
 
@@ -63,6 +73,34 @@ impl Corpus {
         make_room(&self.labeled)?;
         if let Some(row) = self.spool(text)? {
             let (class, key) = (self.class_of(label)?, group.map_or(row.key, hash));
+            self.labeled.push(Row { key, class, grouped: group.is_some(), ..row });
+        }
+        Ok(())
+    }
+
+    /// Makes a corpus whose rows come through [`Self::add_taught`].
+    #[cfg(feature = "pg")]
+    pub(crate) fn taught_by(teacher: Teacher, spool_folder: &Path) -> Result<Self> {
+        Ok(Self { teacher: Some(teacher), ..Self::new(spool_folder)? })
+    }
+
+    /// Adds a row with the teacher's opinion in place of a label.
+    #[cfg(feature = "pg")]
+    pub(crate) fn add_taught(
+        &mut self,
+        text: &str,
+        opinion: &crate::opinion::Dirichlet,
+        group: Option<&str>,
+    ) -> Result<()> {
+        within_limit("the number of labeled rows", self.labeled.len() + 1, MAX_ROWS)?;
+        make_room(&self.labeled)?;
+        if let Some(row) = self.spool(text)? {
+            let targets: Vec<f32> = opinion.probabilities().into_iter().map(|p| p as f32).collect();
+            self.file
+                .write_all(bytemuck::cast_slice(&targets))
+                .map_err(Error::io(WRITE, &self.folder))?;
+            self.written += size_of_val(&targets[..]) as u64;
+            let (class, key) = (opinion.winner() as u16, group.map_or(row.key, hash));
             self.labeled.push(Row { key, class, grouped: group.is_some(), ..row });
         }
         Ok(())
@@ -126,11 +164,34 @@ impl Corpus {
         std::mem::take(&mut self.outliers)
     }
 
-    /// The labeled rows, with their classes numbered as the labels sort.
+    /// The labeled rows, with their classes numbered as the labels sort, or as the teacher's are.
     pub(super) fn finish(mut self, watch: &dyn Watch) -> Result<(Texts, Labels, Vec<Row>)> {
         if self.blank > 0 {
             watch.notice(&format!("skipped {} rows whose text is blank", self.blank));
         }
+        let labels = match &self.teacher {
+            Some(teacher) => self.require_variety(&teacher.labels)?,
+            None => self.sort_labels()?,
+        };
+        let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
+        Ok((Texts { file, folder: self.folder, teacher: self.teacher }, labels, self.labeled))
+    }
+
+    fn require_variety(&self, labels: &Labels) -> Result<Labels> {
+        let problem = match self.labeled.first() {
+            None => "the table is empty: no row has a text".to_owned(),
+            Some(first) if self.labeled.iter().all(|row| row.class == first.class) => {
+                format!(
+                    "the teacher gives every row the label {}",
+                    quoted(&labels[usize::from(first.class)])
+                )
+            }
+            Some(_) => return Ok(labels.clone()),
+        };
+        Err(Error::unsuitable(problem, "Training needs rows of at least two labels."))
+    }
+
+    fn sort_labels(&mut self) -> Result<Labels> {
         if self.labels.len() < 2 {
             let problem = match &self.labels[..] {
                 [] => "the labeled table is empty: no row has both a text and a label".to_owned(),
@@ -145,10 +206,7 @@ impl Corpus {
         let place = |label| labels.iter().take_while(|&sorted| sorted != label).count() as u16;
         let places: Vec<u16> = self.labels.iter().map(place).collect();
         self.labeled.iter_mut().for_each(|row| row.class = places[usize::from(row.class)]);
-
-        let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
-        let texts = Texts { file, folder: self.folder };
-        Ok((texts, labels.try_into()?, self.labeled))
+        labels.try_into()
     }
 }
 
@@ -167,9 +225,23 @@ fn hash(text: &str) -> u64 {
 pub(super) struct Texts {
     file: File,
     folder: PathBuf,
+    pub teacher: Option<Teacher>,
 }
 
 impl Texts {
+    /// Gives a labeled row's probability for each class: the teacher's, or else 1 for its label.
+    pub fn targets(&self, row: &Row, classes: usize) -> Result<Vec<f32>> {
+        let mut targets = vec![0.0; classes];
+        if self.teacher.is_none() {
+            targets[usize::from(row.class)] = 1.0;
+            return Ok(targets);
+        }
+        let after_text = row.offset + u64::from(row.bytes);
+        (self.file.read_exact_at(bytemuck::cast_slice_mut(&mut targets), after_text))
+            .map_err(Error::io("read a temporary file in", &self.folder))?;
+        Ok(targets)
+    }
+
     pub fn read(&self, row: &Row) -> Result<String> {
         let mut bytes = vec![0; row.bytes.into()];
         (self.file.read_exact_at(&mut bytes, row.offset))

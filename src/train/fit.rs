@@ -39,13 +39,15 @@ pub(super) fn fit(
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<()> {
-    let examples = |rows: &[Row]| -> Result<Vec<Example>> {
+    let examples_with = |rows: &[Row], targets: &(dyn Fn(&Row) -> Result<Vec<f32>> + Sync)| {
         let example = |row: &Row| {
-            let ids = tokenizer.encode(&split.texts.read(row)?)?;
-            Ok(ids.map(|ids| Example { ids, class: row.class.into() }))
+            let ids = tokenizer.encode(&split.text_as_read(row)?)?;
+            ids.map(|ids| Ok(Example { ids, targets: targets(row)? })).transpose()
         };
-        rows.par_iter().filter_map(|row| example(row).transpose()).collect()
+        rows.par_iter().filter_map(|row| example(row).transpose()).collect::<Result<Vec<_>>>()
     };
+    let examples =
+        |rows: &[Row]| examples_with(rows, &|row| split.texts.targets(row, split.labels.len()));
     let some =
         |rows: &[Row]| evenly_spaced(rows.iter(), SAMPLE_ROWS).copied().collect::<Vec<Row>>();
     let sample = runtime.run(watch, |_| examples(&some(&split.training)))?;
@@ -64,7 +66,11 @@ pub(super) fn fit(
         runtime.run(watch, |stop| {
             let batch = examples(&labeled.draw(options.batch_size))?;
             let foreign = (plan.is_regularised(step))
-                .then(|| examples(&outliers.draw(learner.regulariser_rows(batch.len()))))
+                .then(|| {
+                    examples_with(&outliers.draw(learner.regulariser_rows(batch.len())), &|_| {
+                        Ok(Vec::new())
+                    })
+                })
                 .transpose()?;
             learner.step(&batch, foreign.as_deref(), plan.learning_rate(step), stop)?;
             if options.early_stopping && plan.checks_after(step) {

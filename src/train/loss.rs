@@ -22,21 +22,26 @@ impl Loss {
 
     /// Measures how badly the opinions fit the true classes.
     pub fn fit(self, logits: &Tensor, classes: &[u32]) -> Result<Tensor> {
+        self.fit_targets(logits, &one_hot(classes, logits)?)
+    }
+
+    /// Measures how badly the opinions fit a distribution over the classes for each row.
+    pub(super) fn fit_targets(self, logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
         let (p, strength) = self.probabilities(logits)?;
         match self {
-            Self::Log => (p.log()? * one_hot(classes, logits)?)?.sum_all()?.neg(),
-            Self::CrossEntropy => cross_entropy(logits, &one_hot(classes, logits)?),
+            Self::Log => (p.log()? * targets)?.sum_all()?.neg(),
+            Self::CrossEntropy => cross_entropy(logits, targets),
             // Hu and Khan 2021, eq. 9: the squared error of the mean, plus the variance.
             Self::Squared => {
                 let variance = (&p * (1.0 - &p)?)?.broadcast_div(&(strength + 1.0)?)?;
-                self.brier(logits, classes)? + variance.sum_all()?
+                self.brier(logits, targets)? + variance.sum_all()?
             }
         }
     }
 
     /// Gives the Brier score, which is the squared error of the expected probabilities.
-    pub(super) fn brier(self, logits: &Tensor, classes: &[u32]) -> Result<Tensor> {
-        (one_hot(classes, logits)? - self.probabilities(logits)?.0)?.sqr()?.sum_all()
+    pub(super) fn brier(self, logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
+        (targets - self.probabilities(logits)?.0)?.sqr()?.sum_all()
     }
 
     /// Gives the expected probabilities, and each row's total strength.
@@ -74,7 +79,7 @@ pub(super) fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor>
     log_softmax(logits, D::Minus1)?.mul(targets)?.sum_all()?.neg()
 }
 
-pub(super) fn one_hot(classes: &[u32], logits: &Tensor) -> Result<Tensor> {
+fn one_hot(classes: &[u32], logits: &Tensor) -> Result<Tensor> {
     let classes = Tensor::new(classes, logits.device())?;
     candle_nn::encoding::one_hot(classes, logits.dim(1)?, 1f32, 0f32)
 }

@@ -2,6 +2,7 @@
 
 mod adam;
 mod calibrate;
+mod cascade;
 mod corpus;
 mod fit;
 mod loss;
@@ -13,6 +14,8 @@ mod trainable;
 mod word_profiles;
 
 pub use calibrate::Holdout;
+#[cfg(feature = "pg")]
+pub(crate) use corpus::Teacher;
 pub use corpus::{Corpus, MAX_ROWS};
 pub use trainable::TrainableModel;
 pub use word_profiles::ReadMeOfTexts;
@@ -27,7 +30,7 @@ use crate::metrics::Report;
 pub use crate::model::options::Options;
 use crate::model::options::TrainingMethod;
 use crate::model::{Checkpoint, Head, Manifest, ModelFile};
-use crate::opinion::{Labels, OOD_VACUITY};
+use crate::opinion::OOD_VACUITY;
 use crate::prevalence::Calibration;
 use crate::watch::Watch;
 use crate::{Result, os};
@@ -53,7 +56,7 @@ pub fn train(
         format: Manifest::FORMAT,
         architecture: architecture.name(),
         labels: split.labels.clone(),
-        positive: positive_class(&split.labels, options, watch)?,
+        positive: positive_class(&split, options, watch)?,
         max_tokens: options.max_tokens,
         pooling: options.pooling,
         activation: options.loss.activation(),
@@ -61,7 +64,11 @@ pub fn train(
         fading: None,
         ood_threshold: OOD_VACUITY,
         files: Default::default(),
-        calibration: Calibration::from_prior(&split.prior())?,
+        calibration: Calibration::from_prior(&split.prior()?)?,
+        clean: options.clean,
+        truncation: options.truncation,
+        cascade: None,
+        merged: None,
     };
     remark_on_outliers(options.method, &split, watch);
     let mut checkpoint = Checkpoint { manifest, files: Default::default() };
@@ -83,6 +90,7 @@ pub fn train(
     runtime.run(watch, |_| store(weights, head, &mut checkpoint))?;
     let holdout = Holdout(split);
     let metrics = holdout.calibrate(architecture, &mut checkpoint, options, runtime, watch)?;
+    checkpoint.manifest.format = checkpoint.manifest.needed_format();
     Ok(Trained { checkpoint, metrics, holdout })
 }
 
@@ -136,9 +144,13 @@ fn remark_on_outliers(method: TrainingMethod, split: &Split, watch: &dyn Watch) 
 
 /// Finds the positive class. By default it is the later of two labels, as in false and true, 0 and
 /// 1, or negative and positive.
-fn positive_class(labels: &Labels, options: &Options, watch: &dyn Watch) -> Result<Option<usize>> {
+fn positive_class(split: &Split, options: &Options, watch: &dyn Watch) -> Result<Option<usize>> {
+    let labels = &split.labels;
     if let Some(label) = &options.positive_label {
         return labels.class_of(label, "the labeled table").map(Some);
+    }
+    if let Some(teacher) = &split.texts.teacher {
+        return Ok(teacher.positive);
     }
     let [_, later] = &labels[..] else { return Ok(None) };
     if !["positive", "true", "1", "yes"].contains(&later.to_lowercase().as_str()) {

@@ -3,8 +3,10 @@
 
 use super::corpus::{Corpus, Row, Texts};
 use crate::arch::TrainingRows;
+use crate::model::clean;
 use crate::model::options::Options;
 use crate::opinion::Labels;
+use crate::sampling::evenly_spaced;
 use crate::watch::Watch;
 use crate::{Error, Result};
 
@@ -31,6 +33,7 @@ pub(super) struct Split {
     pub validation: Vec<Row>,
     pub training_outliers: Vec<Row>,
     pub validation_outliers: Vec<Row>,
+    is_cleaned: bool,
 }
 
 impl Split {
@@ -67,17 +70,33 @@ impl Split {
             validation,
             training_outliers,
             validation_outliers,
+            is_cleaned: options.clean,
         })
     }
 
+    /// Reads a row's text as the new model will see it. A scorer is given the raw text instead, since
+    /// each model cleans for itself.
+    pub fn text_as_read(&self, row: &Row) -> Result<String> {
+        let text = self.texts.read(row)?;
+        Ok(if self.is_cleaned { clean(&text).into_owned() } else { text })
+    }
+
     /// Each class's share of the rows that are drawn, with half a row added so that none is zero.
-    pub fn prior(&self) -> Vec<f64> {
+    pub fn prior(&self) -> Result<Vec<f64>> {
+        /// A teacher's probabilities must be read from the file, and this many give their mean.
+        const TAUGHT_ROWS: usize = 20_000;
         let mut counts = vec![0.5; self.labels.len()];
-        for class in self.training.iter().map(|row| usize::from(row.class)) {
-            counts[class] += self.repeats[class] as f64;
+        if self.texts.teacher.is_none() {
+            (0..self.count()).for_each(|row| counts[self.class(row)] += self.weight(row) as f64);
+        } else {
+            for row in evenly_spaced(0..self.count(), TAUGHT_ROWS) {
+                let shares =
+                    self.targets(row)?.into_iter().map(|p| f64::from(p) * self.weight(row) as f64);
+                counts.iter_mut().zip(shares).for_each(|(count, share)| *count += share);
+            }
         }
         let total: f64 = counts.iter().sum();
-        counts.iter().map(|count| count / total).collect()
+        Ok(counts.iter().map(|count| count / total).collect())
     }
 }
 
@@ -95,7 +114,23 @@ impl TrainingRows for Split {
     }
 
     fn text(&self, row: usize) -> Result<String> {
-        self.texts.read(&self.training[row])
+        self.text_as_read(&self.training[row])
+    }
+
+    fn targets(&self, row: usize) -> Result<Vec<f32>> {
+        self.texts.targets(&self.training[row], self.labels.len())
+    }
+
+    fn weight(&self, row: usize) -> usize {
+        self.repeats[self.class(row)]
+    }
+
+    fn outlier_count(&self) -> usize {
+        self.training_outliers.len()
+    }
+
+    fn outlier_text(&self, outlier: usize) -> Result<String> {
+        self.text_as_read(&self.training_outliers[outlier])
     }
 }
 
@@ -107,4 +142,11 @@ fn hold_out(rows: &mut Vec<Row>, share: f64, most: usize) -> Vec<Row> {
     let last_key = rows[..fewest].last().map_or(by_share, |row| row.key.max(by_share));
     let held = rows.partition_point(|row| row.key <= last_key);
     rows.drain(..held).take(most).collect()
+}
+
+pub(super) fn unreadable() -> Error {
+    Error::unsuitable(
+        "the labeled texts hold nothing that the backbone can read",
+        "Check text_column.",
+    )
 }

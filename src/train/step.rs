@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::TrainableModel;
 use super::adam::Adam;
-use super::loss::{cross_entropy, one_hot};
+use super::loss::cross_entropy;
 use crate::arch::TokenBudget;
 use crate::model::Batch;
 use crate::model::options::{Loss, Options, TrainingMethod, Updates};
@@ -26,7 +26,8 @@ const LABELED_PER_REGULARISER_ROW: usize = 4;
 
 pub struct Example {
     pub ids: Vec<u32>,
-    pub class: u32,
+    /// The probability of each class that training aims for. An outlier has none.
+    pub targets: Vec<f32>,
 }
 
 pub struct Learner {
@@ -103,7 +104,8 @@ impl Learner {
                 self.differentiate(micro_batch, None, stop, |learner, logits| {
                     let vacuity = (loss.vacuity(logits)?
                         * (beta_in_share * learner.beta_in(logits.dim(1)?)))?;
-                    (loss.fit(logits, &classes(micro_batch))? + vacuity)? / labeled.len() as f64
+                    (loss.fit_targets(logits, &targets(micro_batch, logits)?)? + vacuity)?
+                        / labeled.len() as f64
                 })?;
             self.accumulate(&gradients)?;
             embedding_grads.push(embedding_grad);
@@ -161,7 +163,7 @@ impl Learner {
     fn random_start_fgsm(&mut self, micro_batch: &[Example], stop: &Stop) -> Result<Tensor> {
         let Options { loss, delta_off, .. } = self.options;
         let (_, embedding_grad) = self.differentiate(micro_batch, None, stop, |_, logits| {
-            loss.fit(logits, &classes(micro_batch))
+            loss.fit_targets(logits, &targets(micro_batch, logits)?)
         })?;
         let start = (0..embedding_grad.elem_count()).map(|_| self.random.random_range(-1f32..=1.0));
         let start =
@@ -176,7 +178,7 @@ impl Learner {
         rows: usize,
         stop: &Stop,
     ) -> Result<()> {
-        let (batch, own) = (batch(micro_batch), classes(micro_batch));
+        let batch = batch(micro_batch);
         let words = self.model.look_up(&batch)?.detach();
         let partners = micro_batch
             .iter()
@@ -184,11 +186,9 @@ impl Learner {
             .flat_map(|(row, next)| row.ids.iter().map(move |_| (next % micro_batch.len()) as u32));
         let goals =
             batch.means(&words)?.index_select(&Tensor::from_iter(partners, words.device())?, 0)?;
-        let mut others = own.clone();
-        others.rotate_left(1);
         self.add_term(micro_batch, Some(&((goals - words)?.sign()? * DELTA_ON)?), stop, |logits| {
-            let mixed = (one_hot(&own, logits)? * (1.0 - LABEL_MIX))?
-                + (one_hot(&others, logits)? * LABEL_MIX)?;
+            let own = targets(micro_batch, logits)?;
+            let mixed = (&own * (1.0 - LABEL_MIX))? + (own.roll(-1, 0)? * LABEL_MIX)?;
             cross_entropy(logits, &mixed?)? / rows as f64
         })
     }
@@ -255,7 +255,11 @@ impl Learner {
             let batch = batch(micro_batch);
             let logits =
                 self.model.logits(&self.model.look_up(&batch)?, &batch, None, stop)?.detach();
-            total += self.options.loss.brier(&logits, &classes(micro_batch))?.to_scalar::<f32>()?;
+            total += self
+                .options
+                .loss
+                .brier(&logits, &targets(micro_batch, &logits)?)?
+                .to_scalar::<f32>()?;
         }
         Ok(f64::from(total) / rows.len() as f64)
     }
@@ -279,8 +283,10 @@ fn batch(rows: &[Example]) -> Batch {
     rows.iter().map(|row| &row.ids).collect()
 }
 
-fn classes(rows: &[Example]) -> Vec<u32> {
-    rows.iter().map(|row| row.class).collect()
+/// Stacks the rows' targets into a tensor like `logits`.
+fn targets(rows: &[Example], logits: &Tensor) -> candle_core::Result<Tensor> {
+    let values: Vec<f32> = rows.iter().flat_map(|row| &row.targets).copied().collect();
+    Tensor::from_vec(values, logits.shape(), logits.device())
 }
 
 fn tokens(rows: &[Example]) -> usize {

@@ -6,7 +6,7 @@ mod fit;
 mod generative;
 mod logistic;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 pub use fit::{Document, Linear, Sample, fit};
 use rayon::prelude::*;
 
@@ -18,8 +18,8 @@ use crate::kernels::rows;
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::options::{LossDefaults, TrainingDefaults, TrainingMethod};
 use crate::model::{
-    Affine, ArchitectureName, Batch, Checkpoint, Dropout, Head, MAX_TOKENS, ModelFile, Pooling,
-    States, Tensors, Vocabulary,
+    ArchitectureName, Batch, Checkpoint, Dropout, Head, MAX_TOKENS, ModelFile, Pooling, States,
+    Tensors, Vocabulary,
 };
 use crate::watch::Stop;
 use crate::{Error, Result};
@@ -69,6 +69,10 @@ impl Architecture for BagArchitecture {
 
     fn packing(&self, _: &Hardware) -> Option<&dyn Packing> {
         Some(self)
+    }
+
+    fn is_linear(&self) -> bool {
+        true
     }
 }
 
@@ -168,14 +172,10 @@ impl StartingPoint for BagArchitecture {
             .penalty
             .map_or_else(|| fit::cross_validate(options.method, &sample, stop), Ok)?;
         let Linear { weights, bias } = fit(options.method, &sample, penalty, stop)?;
-        let output = Affine {
-            weight: Tensor::eye(classes, DType::F32, &Device::Cpu)?,
-            bias: Tensor::new(bias, &Device::Cpu)?,
-        };
         Ok(Started::Fitted {
             weights: Bag(Tensor::from_vec(weights, (sample.words, classes), &Device::Cpu)?)
                 .weights()?,
-            head: Head::State { output },
+            head: Head::identity(bias)?,
             notice: options
                 .penalty
                 .is_none()

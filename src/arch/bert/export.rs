@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::{Config, Encoder, Family, Layer};
 use crate::model::exchange::PortableNetwork;
 use crate::model::{Affine, Head, Tensors};
-use crate::opinion::Labels;
 use crate::{Error, Result};
 
 /// Beside a mean scaled by this, the residual connection is lost in f32 rounding.
@@ -18,9 +17,9 @@ const LINEAR_RANGE: f64 = 1.0 / (1u32 << 14) as f64;
 /// DistilBERT's layer norms have this epsilon, and its configuration cannot change it.
 const DISTILBERT_EPSILON: f32 = 1e-12;
 
-pub(super) fn export(encoder: Encoder, head: Head, labels: &Labels) -> Result<PortableNetwork> {
+pub(super) fn export(encoder: Encoder, head: Head, labels: &[String]) -> Result<PortableNetwork> {
     let classifier = StockClassifier::new(encoder, head)?;
-    let (config, padding_id) = (classifier.config(labels), classifier.padding_id());
+    let (config, padding_id) = (classifier.config(labels), Some(classifier.padding_id()));
     Ok(PortableNetwork { config, padding_id, weights: classifier.weights()? })
 }
 
@@ -72,7 +71,7 @@ impl StockClassifier {
         tensors.to_bytes()
     }
 
-    fn config(&self, labels: &Labels) -> Value {
+    fn config(&self, labels: &[String]) -> Value {
         let config = &self.encoder.config;
         let (kind, class) = match config.family {
             Family::Bert => ("bert", "Bert"),

@@ -10,7 +10,7 @@ use crate::model::exchange::{ImportOptions, read_tensors};
 use crate::model::source::parse_settings;
 use crate::model::{
     Activation, ArchitectureName, Checkpoint, Head, MAX_TOKENS, MAX_WEIGHT_BYTES, Manifest,
-    ModelFile, Pooling, Tensors,
+    ModelFile, Pooling, Tensors, Truncation,
 };
 use crate::opinion::{Labels, MAX_CLASSES, OOD_VACUITY};
 use crate::prevalence::Calibration;
@@ -54,27 +54,26 @@ impl Foreign {
         let backbone = Encoder::from_tensors(config, &tensors)?.to_tensors()?;
         check()?;
 
-        let classes = head.output().bias.dim(0)?;
-        let labels =
-            options.labels.clone().or(task.id2label.map(|labels| labels.into_values().collect()));
-        let labels =
-            labels.unwrap_or_else(|| (0..classes).map(|class| class.to_string()).collect());
-        let prior =
-            options.train_prior.clone().unwrap_or_else(|| vec![1.0 / classes as f64; classes]);
-        for (what, count) in [("labels", labels.len()), ("shares in train_prior", prior.len())] {
-            if count != classes {
-                let expected = format!("{classes}, as in the classifier");
-                return Err(Error::invalid(format!("the number of {what}"), expected, count));
-            }
-        }
-        let labels = Labels::try_from(labels)?;
+        let outputs = head.output().bias.dim(0)?;
+        let own_labels = task.id2label.map(|labels| labels.into_values().collect());
+        let names: Vec<String> = (options.labels.clone().or(own_labels))
+            .unwrap_or_else(|| (0..outputs).map(|class| class.to_string()).collect());
+        require_count("labels", names.len(), outputs, "as in the classifier")?;
+        let (labels, class_of_output) = merge_repeats(names)?;
+        let classes = labels.len();
+        let prior = options.train_prior.clone().unwrap_or_else(|| {
+            let mut counts = vec![0.0; classes];
+            class_of_output.iter().for_each(|&class| counts[class] += 1.0);
+            counts.iter().map(|count| count / outputs as f64).collect()
+        });
+        require_count("shares in train_prior", prior.len(), classes, "one for each label")?;
         let positive =
             options.positive_label.as_ref().map(|label| labels.class_of(label, "the model"));
         let (activation, tokens) = match self.is_state_dict {
             true => (Activation::Softplus, PAPER_TOKENS),
             false => (Activation::Softmax, MAX_TOKENS),
         };
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             format: Manifest::FORMAT,
             architecture: ArchitectureName::Transformer,
             mc_dropout: None,
@@ -87,7 +86,12 @@ impl Foreign {
             ood_threshold: options.ood_threshold.unwrap_or(OOD_VACUITY),
             files: BTreeMap::new(),
             calibration: Calibration::from_prior(&prior)?,
+            clean: false,
+            truncation: Truncation::End,
+            cascade: None,
+            merged: (classes < outputs).then_some(class_of_output),
         };
+        manifest.format = manifest.needed_format();
         let mut checkpoint = Checkpoint { manifest, files: BTreeMap::new() };
         checkpoint.put(ModelFile::Config, self.config_json);
         checkpoint.put(ModelFile::Tokenizer, self.tokenizer_json);
@@ -109,6 +113,26 @@ impl Foreign {
             )),
         }
     }
+}
+
+fn require_count(what: &str, count: usize, expected: usize, reason: &str) -> Result<()> {
+    if count == expected {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the number of {what}"), format!("{expected}, {reason}"), count))
+}
+
+/// Gives the distinct labels in the order of their first appearance, and the class of each output.
+fn merge_repeats(names: Vec<String>) -> Result<(Labels, Vec<usize>)> {
+    let mut distinct = Vec::new();
+    let class_of = |name| {
+        distinct.iter().position(|known| *known == name).unwrap_or_else(|| {
+            distinct.push(name);
+            distinct.len() - 1
+        })
+    };
+    let classes = names.into_iter().map(class_of).collect();
+    Ok((distinct.try_into()?, classes))
 }
 
 fn read_head(config: &Config, tensors: &Tensors) -> Result<(Pooling, Head)> {

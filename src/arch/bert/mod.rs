@@ -68,7 +68,8 @@ impl Architecture for Bert {
 
     fn tokenizer(&self, model: &Description) -> Result<Box<dyn Tokenize>> {
         let config = Config::parse(&model.config)?;
-        Ok(Box::new(config.tokenizer(&model.tokenizer, model.manifest.max_tokens)?))
+        let tokenizer = config.tokenizer(&model.tokenizer, model.manifest.max_tokens)?;
+        Ok(Box::new(tokenizer.with_truncation(model.manifest.truncation)))
     }
 
     fn packing(&self, hardware: &Hardware) -> Option<&dyn Packing> {
@@ -103,7 +104,11 @@ impl Architecture for Bert {
         files: WeightFiles,
         head: Head,
     ) -> Result<PortableNetwork> {
-        export::export(Encoder::load(model, files, &Device::Cpu)?, head, &model.manifest.labels)
+        export::export(
+            Encoder::load(model, files, &Device::Cpu)?,
+            head,
+            &model.manifest.output_labels(),
+        )
     }
 }
 

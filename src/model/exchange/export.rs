@@ -22,7 +22,8 @@ pub struct PortableNetwork {
     pub config: Value,
     /// The content of `model.safetensors`.
     pub weights: Vec<u8>,
-    pub padding_id: usize,
+    /// A model whose tokenizer no other library can load has no padding token.
+    pub padding_id: Option<usize>,
 }
 
 impl Export {
@@ -30,9 +31,12 @@ impl Export {
         let (manifest, PortableNetwork { config, weights, padding_id }) =
             (&checkpoint.manifest, network);
         let tokenizer = manifest.read(ModelFile::Tokenizer, &checkpoint)?;
-        let padding = tokenizers::Tokenizer::from_bytes(&tokenizer)
-            .map_err(|cause| Error::malformed(ModelFile::Tokenizer.file_name(), cause))?
-            .id_to_token(padding_id as u32);
+        let padding_token = |id| -> Result<_> {
+            let tokenizer = tokenizers::Tokenizer::from_bytes(&tokenizer)
+                .map_err(|cause| Error::malformed(ModelFile::Tokenizer.file_name(), cause))?;
+            Ok(tokenizer.id_to_token(id as u32))
+        };
+        let padding = padding_id.map(padding_token).transpose()?.flatten();
         let tokenizer_config = json!({
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],

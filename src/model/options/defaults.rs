@@ -1,6 +1,6 @@
 //! The defaults and the choices that depend on what training starts from.
 
-use super::{Schedule, TrainingMethod};
+use super::{Loss, Schedule, TrainingMethod};
 use crate::model::Pooling;
 
 #[derive(Clone, Copy)]
@@ -11,6 +11,7 @@ pub struct TrainingDefaults {
     pub(crate) methods: &'static [TrainingMethod],
     /// These words end the error message for any other method.
     pub(crate) why_these_methods: &'static str,
+    pub(crate) evidential_losses: &'static [Loss],
     /// The rate at which all the weights are trained. Adapters have a rate of their own.
     pub(crate) learning_rate: f64,
     pub(crate) batch_size: usize,
@@ -42,6 +43,7 @@ impl TrainingDefaults {
         is_pretrained: true,
         methods: &TrainingMethod::NEURAL,
         why_these_methods: " unless the backbone is bag_of_words",
+        evidential_losses: &[Loss::Log, Loss::Squared],
         learning_rate: 5e-5,
         batch_size: 32,
         max_tokens: 128,

@@ -11,8 +11,8 @@ pub use method::TrainingMethod;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Activation, MAX_TOKENS, Pooling};
-use crate::Result;
+use super::{Activation, MAX_TOKENS, Pooling, Truncation};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +107,16 @@ pub struct Options {
     pub max_memory_mb: usize,
     pub keep_versions: usize,
     pub deploy: Deploy,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub clean: bool,
+    #[serde(skip_serializing_if = "Truncation::is_end")]
+    pub truncation: Truncation,
+    /// The share of rows that an n-gram reader should pass on to the encoder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<f64>,
+    /// The model whose probabilities stand in for the labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub teacher: Option<String>,
 }
 
 impl Options {
@@ -116,7 +126,7 @@ impl Options {
         let method = keys.choice("method", defaults.methods, defaults.why_these_methods)?;
         let for_method = format!(" for the method {method}");
         let (losses, densities): (&[_], &[_]) = match method.is_evidential() {
-            true => (&[Loss::Log, Loss::Squared], &[true, false]),
+            true => (defaults.evidential_losses, &[true, false]),
             false => (&[Loss::CrossEntropy], &[false]),
         };
         let loss = keys.choice("loss", losses, &for_method)?;
@@ -169,8 +179,27 @@ impl Options {
             max_memory_mb: keys.whole("max_memory_mb", 1..=1 << 20)?.unwrap_or(4096),
             keep_versions: keys.keep_versions()?,
             deploy: keys.deploy()?,
+            clean: keys.get("clean", "true or false")?.unwrap_or(false),
+            truncation: match defaults.is_pretrained {
+                true => keys.get("truncation", "end or middle")?.unwrap_or_default(),
+                false => keys.choice(
+                    "truncation",
+                    &[Truncation::End],
+                    " unless the backbone is pretrained",
+                )?,
+            },
+            cascade: keys.number("cascade", 0.01..=0.99)?,
+            teacher: keys.get("teacher", "the name of a model")?,
         };
         keys.refuse_unknown()?;
+        if options.cascade.is_some()
+            && !(defaults.is_pretrained && loss == Loss::Log && options.density)
+        {
+            return Err(Error::unsupported(
+                "the option \"cascade\" needs a pretrained backbone, the log loss and the density",
+                "Leave the options method, loss and density at their defaults.",
+            ));
+        }
         Ok(options)
     }
 }

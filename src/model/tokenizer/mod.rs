@@ -7,6 +7,7 @@ mod wordpiece;
 
 pub(crate) use files::read;
 pub(crate) use limits::check_limits;
+use serde::{Deserialize, Serialize};
 use tokenizers::{PostProcessor, TruncationParams};
 
 use self::growth::Growth;
@@ -32,6 +33,33 @@ pub fn cut(text: &str) -> &str {
 
 fn start(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
+}
+
+/// Whether a character belongs to a script that puts no spaces between its words: Thai, Lao,
+/// Burmese, Khmer, Japanese or Chinese.
+pub(crate) fn is_unspaced(character: char) -> bool {
+    matches!(
+        character,
+        '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}'
+            | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}'
+            | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{3ffff}'
+    )
+}
+
+/// Which part of a text is left out when it has more tokens than the model reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Truncation {
+    #[default]
+    End,
+    /// A long review often has its verdict at the end (Sun et al. 2019).
+    Middle,
+}
+
+impl Truncation {
+    pub(crate) fn is_end(&self) -> bool {
+        *self == Self::End
+    }
 }
 
 /// How an architecture reads a text.
@@ -62,6 +90,7 @@ pub struct Pieces {
     max_tokens: usize,
     vocabulary: usize,
     special_tokens: usize,
+    truncation: Truncation,
 }
 
 impl Tokenizer {
@@ -84,8 +113,23 @@ impl Tokenizer {
         inner.with_padding(None).with_truncation(Some(truncation)).map_err(malformed)?;
         // "[SEP]" in a user's text is text.
         inner.set_encode_special_tokens(true);
-        let pieces = Pieces { inner, growth, max_tokens, vocabulary, special_tokens };
+        let pieces = Pieces {
+            inner,
+            growth,
+            max_tokens,
+            vocabulary,
+            special_tokens,
+            truncation: Truncation::End,
+        };
         Ok(Self::Pieces(Box::new(pieces)))
+    }
+
+    /// Whole words are always cut at the end.
+    pub(crate) fn with_truncation(mut self, truncation: Truncation) -> Self {
+        if let Self::Pieces(pieces) = &mut self {
+            pieces.truncation = truncation;
+        }
+        self
     }
 
     /// The ids of the start of `text`, or `None` when there is nothing in it to read.
@@ -101,6 +145,21 @@ impl Tokenizer {
 
 impl Pieces {
     fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
+        let Some(mut ids) = self.encode_start(text)? else { return Ok(None) };
+        if self.truncation == Truncation::Middle && ids.len() == self.max_tokens {
+            // In prose, these bytes hold a little under half of the tokens.
+            let text = cut(text);
+            let end =
+                &text[text.ceil_char_boundary(text.len().saturating_sub(2 * self.max_tokens))..];
+            let end = self.ids(end.split_once(' ').map_or(end, |(_, whole_words)| whole_words))?;
+            // The special token that opens a text is left out.
+            let kept = end.len().saturating_sub(1).min(self.max_tokens / 2);
+            ids[self.max_tokens - kept..].copy_from_slice(&end[end.len() - kept..]);
+        }
+        Ok(Some(ids))
+    }
+
+    fn encode_start(&self, text: &str) -> Result<Option<Vec<u32>>> {
         let text = start(cut(text), self.max_tokens * MAX_BYTES_PER_TOKEN);
         let usual = start(text, self.max_tokens * USUAL_BYTES_PER_TOKEN);
         if let Some((whole_words, _)) = usual.rsplit_once(' ').filter(|_| usual.len() < text.len())

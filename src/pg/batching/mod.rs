@@ -16,5 +16,6 @@ mod node;
 mod path;
 mod placement;
 mod planner;
+mod support;
 
 pub use planner::install;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 
-use pgrx::pg_sys::{self, Datum, NodeTag, Oid, PlannerInfo, RelOptInfo};
+use pgrx::pg_sys::{self, NodeTag, PlannerInfo, RelOptInfo};
 
 use super::demand::{Demand, Limit, ReadAhead};
 use super::expression;
@@ -14,10 +14,7 @@ use super::list::{cells, items};
 use super::node;
 use super::path::Path;
 use super::placement::{self, Query};
-use crate::pg::error::Result;
-use crate::pg::server::call::export;
 use crate::pg::server::text;
-use crate::pg::server::value::{FromSql, ToSql, sql_type};
 use crate::pg::settings;
 
 static NEXT_PLANNER: OnceLock<pg_sys::planner_hook_type> = OnceLock::new();
@@ -37,41 +34,6 @@ pub fn install() {
         NEXT_UPPER_PATHS.get_or_init(|| pg_sys::create_upper_paths_hook);
         pg_sys::create_upper_paths_hook = Some(upper_paths);
     }
-}
-
-/// A request to a support function. It holds the function that is asked about, if the request is
-/// for that function's cost.
-struct SupportRequest(Option<Oid>);
-
-/// The answer of a support function that leaves the decision to the planner.
-struct NoAdvice;
-
-sql_type!(SupportRequest = "internal", NoAdvice = "internal");
-
-impl FromSql<'_> for SupportRequest {
-    unsafe fn from_datum(datum: Datum) -> Result<Self> {
-        let request = datum.cast_mut_ptr::<pg_sys::SupportRequestCost>();
-        // SAFETY: every request starts with its tag, which is checked first.
-        unsafe {
-            let is_cost = (*request).type_ == NodeTag::T_SupportRequestCost;
-            Ok(Self(is_cost.then(|| (*request).funcid)))
-        }
-    }
-}
-
-impl ToSql for NoAdvice {
-    fn to_datum(&self) -> Option<Datum> {
-        Some(Datum::null())
-    }
-}
-
-export!(enn_plan_scoring);
-
-/// Being called loads the library in time for the hook on paths, with no preloading, and shows
-/// which functions score.
-fn enn_plan_scoring(SupportRequest(function): SupportRequest) -> Result<NoAdvice> {
-    function.into_iter().for_each(expression::note_scoring_function);
-    Ok(NoAdvice)
 }
 
 /// Records whether the query is a cursor's, which the planner tells no later hook.

@@ -8,8 +8,8 @@ use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::rows::Table;
-use crate::pg::tables::{Grouped, Labeled};
-use crate::pg::training::read_corpus;
+use crate::pg::tables::{Labeled, Unlabeled};
+use crate::pg::training::Rows;
 use crate::prevalence::Profiles;
 use crate::train::ReadMeOfTexts;
 
@@ -29,8 +29,8 @@ fn enn_readme(
 ) -> Result<Table<Row>> {
     let _release = crate::os::ReleaseMemory;
     let labeled = Labeled::open(labeled, &text_column, &label_column, None)?;
-    let target = Grouped::open(target, &text_column, group_column.as_deref())?;
-    let readme = ReadMeOfTexts::fit(read_corpus(&labeled, None)?, &Interrupts)?;
+    let target = Unlabeled::open(target, &text_column, group_column.as_deref())?.by_group();
+    let readme = ReadMeOfTexts::fit(Rows::Labeled(labeled).read(None)?, &Interrupts)?;
     let (mut rows, mut bytes) = (Vec::new(), 0);
     let mut finish = |(group, profiles): (Option<String>, Profiles)| -> Result<()> {
         for (label, share) in readme.labels().iter().zip(readme.estimate(&profiles, &Interrupts)?) {

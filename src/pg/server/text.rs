@@ -163,7 +163,11 @@ impl<const BYTES: usize> FromSql<'_> for Prefix<BYTES> {
                 String::from_utf8_lossy(bytes).into_owned()
             } else {
                 let length = bytes.len() as c_int;
-                let whole = pg_sys::pg_mbcliplen(bytes.as_ptr().cast(), length, length);
+                // Finding the last whole character takes a walk over the text, unless none was cut.
+                let whole = match bytes.len() < BYTES {
+                    true => length,
+                    false => pg_sys::pg_mbcliplen(bytes.as_ptr().cast(), length, length),
+                };
                 from_server(&bytes[..whole as usize])
             };
             pg_sys::pfree(slice.cast());

@@ -2,10 +2,11 @@
 
 mod evaluate;
 mod progress;
+mod rows;
 mod run;
 mod train;
 mod verdict;
 
+pub use rows::Rows;
 pub use run::{Outcome, Run};
-pub use train::read_corpus;
 pub use verdict::{objection, store};

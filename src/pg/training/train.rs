@@ -4,18 +4,18 @@ use pgrx::pg_sys::Oid;
 use serde_json::{Value, json};
 
 use super::verdict::{decline, objection, store};
-use super::{Outcome, Run};
+use super::{Outcome, Rows, Run};
 use crate::arch::{self, StartingPoint};
 use crate::model::exchange::Source;
 use crate::model::options::TrainingDefaults;
-use crate::pg::catalog::{self, Model, NewVersion};
-use crate::pg::error::{Code, Error, Result};
+use crate::pg::catalog::{self, Model, NewVersion, Version};
+use crate::pg::error::Result;
 use crate::pg::runtime::{self, Interrupts};
 use crate::pg::server::call::{Call, export};
-use crate::pg::server::{report, session};
-use crate::pg::tables::{Labeled, Outliers};
-use crate::pg::{folders, rights, scorer};
-use crate::train::{self, Corpus, Options, Trained};
+use crate::pg::server::report;
+use crate::pg::tables::{Labeled, Outliers, Unlabeled};
+use crate::pg::{rights, scorer};
+use crate::train::{self, Options, Trained};
 use crate::watch::Watch;
 
 export!(enn_train);
@@ -35,19 +35,31 @@ fn enn_train(
     rights::require_trainer()?;
     let backbone = Backbone::named(backbone.as_deref())?;
     let options = Options::parse(&options.unwrap_or_else(|| json!({})), backbone.defaults())?;
-    let labeled = Labeled::open(labeled, &text_column, &label_column, group_column.as_deref())?;
+    let group = group_column.as_deref();
+    let rows = match &options.teacher {
+        None => Rows::Labeled(Labeled::open(labeled, &text_column, &label_column, group)?),
+        Some(teacher) => Rows::Taught {
+            table: Unlabeled::open(labeled, &text_column, group)?,
+            teacher: Version::resolve(Some(teacher), None)?,
+            is_cleaned: options.clean,
+        },
+    };
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
     let runtime = runtime::current()?;
 
-    let source = format!("trained on {}", labeled.name);
+    let source = rows.source();
     let run = Run::start(call, &model, &source)?;
-    let corpus = run.step("reading", |_| read_corpus(&labeled, outliers.as_ref()))?;
+    let corpus = run.step("reading", |_| rows.read(outliers.as_ref()))?;
     let trained = run.step("loading", |watch| {
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
     let figures =
         trained.metrics.rows().into_iter().map(|(name, value)| format!("{name} {value:.3}"));
-    report::notice(&format!("on the validation rows: {}", figures.collect::<Vec<_>>().join(", ")));
+    let judge = if options.teacher.is_some() { ", against the teacher's labels" } else { "" };
+    report::notice(&format!(
+        "on the validation rows{judge}: {}",
+        figures.collect::<Vec<_>>().join(", ")
+    ));
     run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
 }
 
@@ -81,35 +93,6 @@ impl Backbone {
             Self::Pretrained(source) => Ok(Box::new(source.backbone(watch)?)),
         }
     }
-}
-
-pub fn read_corpus(labeled: &Labeled, outliers: Option<&Outliers>) -> Result<Corpus> {
-    let mut corpus = Corpus::new(&folders::scratch()?)?;
-    labeled.read(|rows| {
-        rows.iter().try_for_each(|row| {
-            corpus.add_labeled(&row.text, &row.label, row.group.as_deref())?;
-            check_temp_file_limit(&corpus)
-        })
-    })?;
-    if let Some(outliers) = outliers {
-        outliers.read(|texts| {
-            texts.iter().try_for_each(|text| {
-                corpus.add_outlier(text)?;
-                check_temp_file_limit(&corpus)
-            })
-        })?;
-    }
-    Ok(corpus)
-}
-
-/// The pool's threads read the corpus's file, so it cannot be one of those that the server counts.
-fn check_temp_file_limit(corpus: &Corpus) -> Result<()> {
-    let Some(limit) = session::temp_file_limit().filter(|&it| corpus.spooled_bytes() > it) else {
-        return Ok(());
-    };
-    let message = format!("temporary file size exceeds temp_file_limit ({}kB)", limit / 1024);
-    Err(Error::new(Code::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, message)
-        .with_hint("The start of each text is copied to a temporary file. Use fewer rows."))
 }
 
 fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Result<Outcome> {

@@ -1,0 +1,210 @@
+//! A model in memory, and what the pool's threads do with it.
+
+use rayon::prelude::*;
+
+use super::Runtime;
+use super::cache::{Cache, Packed};
+use super::readout::{EncodedText, Readout};
+use crate::arch::cascade::Reader;
+use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
+use crate::kernels::sections::{SectionReader, SectionWriter};
+use crate::model::{
+    Cascade, Density, Dropout, Manifest, ModelFile, Signals, States, Store, Tokenize,
+};
+use crate::opinion::Fingerprint;
+use crate::watch::{Stop, Watch};
+use crate::{Result, os};
+
+/// While this many texts are encoded, the next are tokenized.
+const TEXTS_PER_STAGE: usize = 512;
+
+pub(super) struct Loaded {
+    pub manifest: Manifest,
+    pub tokenizer: Box<dyn Tokenize>,
+    /// The model's description, and then its [`Sections`].
+    pub packed: Packed,
+    form: Box<dyn ScoringForm>,
+    /// Whether a word can matter wherever it stands in a text.
+    pub reads_whole_text: bool,
+}
+
+struct Sections<'a> {
+    readout: Readout<'a>,
+    cascade: Option<(&'a Cascade, Reader<&'a [f32]>)>,
+    /// Any weights that the architecture has packed.
+    weights: SectionReader<'a>,
+}
+
+impl Loaded {
+    pub fn open(
+        architecture: &dyn Architecture,
+        manifest: Manifest,
+        store: &dyn Store,
+        cache: Option<(&Cache, Fingerprint)>,
+        runtime: &Runtime,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
+        let _release = os::ReleaseMemory;
+        let load = || load(architecture, &manifest, store, runtime, watch);
+        let (packed, form) = if let Some(packing) = architecture.packing(runtime.as_ref()) {
+            let pack = || {
+                let (model, files, mut sections) = load()?;
+                runtime.run(watch, |stop| packing.pack(&model, files, &mut sections, stop))?;
+                Ok(sections)
+            };
+            let packed = match cache {
+                Some((cache, fingerprint)) => cache.open_or_build(fingerprint, watch, pack)?,
+                None => Packed::Private(pack()?.finish()?),
+            };
+            let form = packing.open(&describe(&manifest, &mut SectionReader(packed.sections())))?;
+            (packed, form)
+        } else {
+            let (model, files, sections) = load()?;
+            let form = runtime
+                .run(watch, |_| architecture.scoring_form(&model, files, runtime.as_ref()))?;
+            (Packed::Private(sections.finish()?), form)
+        };
+        let tokenizer =
+            architecture.tokenizer(&describe(&manifest, &mut SectionReader(packed.sections())))?;
+        let reads_whole_text = architecture.reads_whole_text()
+            || manifest.cascade.is_some()
+            || !manifest.truncation.is_end();
+        Ok(Self { manifest, tokenizer, packed, form, reads_whole_text })
+    }
+
+    /// Finds its way to the sections that follow the description.
+    fn sections(&self) -> Sections<'_> {
+        let mut weights = SectionReader(self.packed.sections());
+        describe(&self.manifest, &mut weights);
+        let readout = Readout::read(self.manifest.pooling, &mut weights);
+        let classes = self.manifest.labels.len();
+        let cascade =
+            self.manifest.cascade.as_deref().map(|it| (it, Reader::packed(&mut weights, classes)));
+        Sections { readout, cascade, weights }
+    }
+
+    pub fn states(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<States>>> {
+        self.map(texts, self.sections().weights, stop, |passes| {
+            passes.first().map(|it| it.states.clone())
+        })
+    }
+
+    pub fn signals(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<Signals>>> {
+        let Sections { readout, cascade, weights } = self.sections();
+        let by_network = |texts| {
+            self.map(texts, weights, stop, |passes| {
+                let signals = readout.signals(passes)?;
+                Some(match &self.manifest.merged {
+                    Some(classes) => signals.merged(classes, self.manifest.activation),
+                    None => signals,
+                })
+            })
+        };
+        let Some((cascade, reader)) = cascade else { return by_network(texts) };
+
+        let read = |text: &&str| {
+            let signals = stop.check().map(|()| reader.signals(text))?;
+            Ok((cascade.passes_on(signals.as_ref()), signals))
+        };
+        let first: Vec<_> = texts.par_iter().map(read).collect::<Result<_>>()?;
+        let passed: Vec<&str> =
+            texts.iter().zip(&first).filter(|it| it.1.0).map(|it| *it.0).collect();
+        let mut second = by_network(&passed)?.into_iter();
+        let join = |(is_passed, signals): (bool, _)| {
+            cascade.join(signals, if is_passed { second.next().flatten() } else { None })
+        };
+        Ok(first.into_iter().map(join).collect())
+    }
+
+    /// Runs the network over `texts`, and `finish` over the passes of each.
+    fn map<T: Send>(
+        &self,
+        texts: &[&str],
+        weights: SectionReader,
+        stop: &Stop,
+        finish: impl Fn(&[EncodedText]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let tokenize = |texts: &[&str]| -> Result<Vec<_>> {
+            let encode = |text: &&str| stop.check().and_then(|()| self.tokenizer.encode(text));
+            texts.par_iter().map(encode).collect()
+        };
+        let mut stages = texts.chunks(TEXTS_PER_STAGE);
+        let (mut tokens, mut results) = (tokenize(stages.next().unwrap_or_default())?, Vec::new());
+        while !tokens.is_empty() {
+            let encode = || self.encode(&tokens, SectionReader(weights.0), stop);
+            let (passes, next) = match stages.next() {
+                Some(texts) => rayon::join(encode, || tokenize(texts)),
+                None => (encode(), Ok(Vec::new())),
+            };
+            results.par_extend(passes?.par_iter().map(|passes| finish(passes)));
+            tokens = next?;
+        }
+        Ok(results)
+    }
+
+    /// Runs the network. A text gets one pass, or several with Monte Carlo dropout, or none if it
+    /// is blank.
+    fn encode(
+        &self,
+        texts: &[Option<Vec<u32>>],
+        packed: SectionReader,
+        stop: &Stop,
+    ) -> Result<Vec<Vec<EncodedText>>> {
+        let rate = self.manifest.mc_dropout;
+        let (mut owners, mut inputs) = (Vec::new(), Vec::<Input>::new());
+        for (text, ids) in
+            texts.iter().enumerate().filter_map(|(i, ids)| Some((i, ids.as_deref()?)))
+        {
+            match rate {
+                Some(_) => inputs.extend(
+                    Dropout::passes(ids).map(|seed| Input { ids, dropout_seed: Some(seed) }),
+                ),
+                None => inputs.push(Input { ids, dropout_seed: None }),
+            }
+            owners.resize(inputs.len(), text);
+        }
+        let mut passes: Vec<Vec<EncodedText>> = texts.iter().map(|_| Vec::new()).collect();
+        for ((states, input), text) in
+            self.form.states(&inputs, packed, stop)?.into_iter().zip(inputs).zip(owners)
+        {
+            passes[text].push(EncodedText {
+                states,
+                dropout: input.dropout_seed.zip(rate).map(|(seed, rate)| Dropout { seed, rate }),
+            });
+        }
+        Ok(passes)
+    }
+}
+
+/// Reads the first two sections, which [`load`] wrote.
+fn describe<'a>(manifest: &'a Manifest, sections: &mut SectionReader<'a>) -> Description<'a> {
+    Description { manifest, config: sections.take().into(), tokenizer: sections.take().into() }
+}
+
+/// Reads a model's files, and writes the sections that come before its packed weights.
+fn load<'a>(
+    architecture: &dyn Architecture,
+    manifest: &'a Manifest,
+    store: &dyn Store,
+    runtime: &Runtime,
+    watch: &dyn Watch,
+) -> Result<(Description<'a>, WeightFiles, SectionWriter)> {
+    manifest.require_memory("load the model")?;
+    let (model, files) = (Description::read(manifest, store)?, WeightFiles::read(manifest, store)?);
+    let density = manifest.read_optional(ModelFile::Density, store)?;
+    let reader =
+        manifest.cascade.as_ref().map(|_| manifest.read(ModelFile::Reader, store)).transpose()?;
+    let mut sections = SectionWriter::default();
+    sections.push(&model.config);
+    sections.push(&model.tokenizer);
+    runtime.run(watch, |_| {
+        let hidden_size = architecture.hidden_size(&model)?;
+        let density = density.map(|bytes| Density::parse(&bytes, hidden_size)).transpose()?;
+        Readout::write(&files.head(manifest, hidden_size)?, density.as_ref(), &mut sections)?;
+        if let Some(file) = reader {
+            Reader::parse(&file, manifest.labels.len())?.pack(&mut sections);
+        }
+        Ok(())
+    })?;
+    Ok((model, files, sections))
+}
