@@ -10,8 +10,6 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 NAME := pg_enn-$(VERSION)-pg$(PG_MAJOR)-$(shell uname -m)$(if $(filter 1,$(CUDA)),-cuda)
 # What gets installed, laid out as in the package.
 STAGE := $(TARGET)/package/$(NAME)
-# The number under which models/sentiment is installed.
-SENTIMENT_VERSION := 1
 
 export PG_CONFIG
 export PGRX_PG_CONFIG_PATH := $(shell $(PG_CONFIG) --bindir 2>/dev/null)/pg_config
@@ -39,7 +37,7 @@ run-gpu-bundle: stage
 	scripts/gpu-bundle $(CARGO_FLAGS)
 
 stage: $(STAGE)/pg_enn.so backbone
-	scripts/stage $(VERSION) $(PG_MAJOR) $(SENTIMENT_VERSION)
+	scripts/stage $(VERSION) $(PG_MAJOR)
 
 # A real file, so that `make && sudo make install` does not need Rust as root.
 $(STAGE)/pg_enn.so: Cargo.toml Cargo.lock build.rs $(shell find src -type f)
@@ -69,7 +67,7 @@ run-bench: stage
 	bench/run "$(BENCH)"
 
 run-model: stage
-	models/sentiment/train
+	models/sentiment_2/train
 
 lint:
 	cargo fmt --check

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -18,6 +19,8 @@ DEVICE = os.environ.get("ENN_DEVICE", "cpu")
 PSQL = ["psql", "-X", "-q", "-t", "--csv", "-v", "ON_ERROR_STOP=1"]
 SETTINGS = f"-c enn.threads={THREADS} -c enn.device={DEVICE} -c enn.gpu_memory=32GB"
 ENVIRONMENT = os.environ | {"PGOPTIONS": SETTINGS}
+BUILT_IN = ["sentiment:1", "sentiment:2", "sentiment_fast"]
+PEER = "nlptown/bert-base-multilingual-uncased-sentiment"
 
 
 def psql(*commands: str, stdin: str | None = None) -> list[list[str]]:
@@ -104,17 +107,43 @@ def train(model: str, labeled: str, backbone: str | None = None, **options: obje
         print(f"trained {model} in {time.monotonic() - started:.0f} s")
 
 
+def kinds(part: str) -> dict[str, str]:
+    """Loads each kind of business in `dev_reviews` or `test_reviews`, and gives its table."""
+    names = sorted(file.name.split(".")[0] for file in (DATA / f"{part}_reviews").glob("*.csv.gz"))
+    tables = {name: load(f"{part}_reviews/{name}") for name in names}
+    # Short names leave room for the suffixes of copies, within PostgreSQL's 63 bytes.
+    return {name: view(f"{part}_{name}", f"TABLE {table}") for name, table in tables.items()}
+
+
+def import_peer() -> None:
+    """Imports a public classifier of reviews as the model `peer`, with its five stars merged."""
+    options = json.dumps({"labels": 3 * ["negative"] + 2 * ["positive"]})
+    if not psql("SELECT model FROM enn.version_entry WHERE model = 'peer'"):
+        psql("SET client_min_messages = warning", f"SELECT enn_import('peer', '{PEER}', '{options}')")
+
+
+def arguments_of(model: str) -> str:
+    """The last two arguments of enn_opinion, for NAME or NAME:VERSION."""
+    name, _, version = model.partition(":")
+    return f"'{name}', {version or 'NULL'}"
+
+
 def scored(model: str, table: str) -> str:
     """A copy of `table` with the model's opinion of each row in the column op, made once."""
-    version = psql(
-        f"SELECT left(fingerprint, 8) FROM enn.versions WHERE model = '{model}' AND deployed"
-    )
-    copy = f"{table}_by_{version[0][0]}"
+    arguments = arguments_of(model)
+    [[fingerprint]] = psql(f"SELECT enn_opinion('', {arguments})::jsonb ->> 'fingerprint'")
+    copy = f"{table}_by_{fingerprint[:8]}"
     if not exists(copy):
         started = time.monotonic()
-        psql(f"CREATE TABLE {copy} AS SELECT *, enn_opinion(text, '{model}') AS op FROM {table}")
+        psql(f"CREATE TABLE {copy} AS SELECT *, enn_opinion(text, {arguments}) AS op FROM {table}")
         print(f"scored {table} with {model} in {time.monotonic() - started:.0f} s", file=sys.stderr)
     return copy
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The median, and the range."""
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

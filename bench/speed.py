@@ -3,26 +3,20 @@
 Arguments: parts to run, out of scoring, batching and training; none for all.
 """
 
-import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
 
 import peers
 import torch
-from common import load, psql, show, timed
+from common import load, psql, show, spread, timed
 
 ROUNDS = 9
 # The peers' threads spin for a while after their work, and would slow whatever comes next.
 SETTLING_SECONDS = 0.3
 BATCH_SIZES = [1, 4, 16, 32]
-WARM_UP = "SELECT vacuity('warm up')"
-
-
-def spread(values: Sequence[float], digits: int = 2) -> str:
-    """The median, and the range."""
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+# Version 1 is the encoder alone, which is what the peers run.
+WARM_UP = "SELECT enn_deploy('sentiment', 1), vacuity(enn_opinion('warm up', 'sentiment', 1))"
 
 
 def sample(name: str, rows: int) -> tuple[str, list[str]]:
@@ -150,3 +144,4 @@ if __name__ == "__main__":
     }
     for part in sys.argv[1:] or parts:
         parts[part]()
+    psql("SELECT enn_deploy('sentiment', 2)")

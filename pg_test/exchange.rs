@@ -162,6 +162,8 @@ fn transformers_gives_the_same_logits_with_an_export() {
     // The built-in model's evidence fades, which leaves only the difference of its logits.
     let mut db = Db::new();
     let texts = ["Wonderful food, and friendly staff!", "The room was cold [SEP] and dirty."];
+    // Version 2 is a cascade, whose opinions are not its encoder's alone.
+    db.run("SELECT enn_deploy('sentiment', 1)");
     for (text, logits) in logits_of(&export(&mut db, "sentiment"), &texts) {
         let found = evidence(&mut db, "sentiment", &text);
         assert!(((found[1] / found[0]).ln() - (logits[1] - logits[0])).abs() < 1e-3, "{text}");

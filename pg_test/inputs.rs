@@ -110,7 +110,7 @@ fn every_kind_of_text_column_and_table_gives_the_same_model() {
     for table in ["labeled", "\"Mixed Case\"", "domains", "folded", "parted", "remote"] {
         db.run(&format!("CALL train_enn('{table}', '{table}', {})", quickly("")));
     }
-    db.holds("SELECT count(DISTINCT fingerprint) = 1 FROM enn.versions WHERE model <> 'sentiment'");
+    db.holds("SELECT count(DISTINCT fingerprint) = 1 FROM enn.versions WHERE source <> 'built in'");
 
     db.run("SET enn.model = 'labeled'");
     db.run("CREATE TRIGGER score BEFORE UPDATE ON domains FOR EACH ROW EXECUTE FUNCTION enn_score(label, op)");

@@ -35,10 +35,10 @@ fn every_method_trains_scores_exports_and_restores() {
         importer.run(&format!("SELECT enn_import('{name}', '{}')", folder.display()));
     }
     let opinions = "SELECT enn_opinion(text, name) FROM enn.models, unnest('{good room, the orbit was rude, \"\"}'::text[]) AS text
-        WHERE name <> 'sentiment' ORDER BY name, text";
+        WHERE owner IS NOT NULL ORDER BY name, text";
     let expected = db.rows(opinions);
     assert_eq!((expected.len(), importer.rows(opinions)), (14 * 3, expected.clone()));
-    db.holds("SELECT count(DISTINCT enn_probabilities(enn_opinion('the orbit was rude', name))) = 15 FROM enn.models");
+    db.holds("SELECT count(DISTINCT enn_probabilities(enn_opinion('the orbit was rude', name))) = 16 FROM enn.models");
 
     let (cluster, dump) = (Cluster::shared(), server_folder().join("dump"));
     let mut restored = cluster.empty_database("");

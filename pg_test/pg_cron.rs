@@ -44,7 +44,7 @@ fn retrains_while_clients_score(settings: &str) {
     assert_eq!(db.rows(jobs), ["succeeded"; 2], "{}", cluster.log());
     assert_eq!(db.rows("SELECT DISTINCT * FROM seen ORDER BY 1"), ["1|1", "2|2"]);
     assert_eq!(
-        db.rows("SELECT model, version, deployed FROM enn.versions WHERE model <> 'sentiment' ORDER BY 1, 2"),
+        db.rows("SELECT model, version, deployed FROM enn.versions WHERE source <> 'built in' ORDER BY 1, 2"),
         ["better|2|t", "worse|1|t", "worse|2|f"]
     );
     assert!(!cluster.log().contains("ERROR"), "{}", cluster.log());

@@ -13,8 +13,11 @@ fn the_built_in_model_works_straight_after_create_extension() {
     );
     assert_eq!(rows, ["positive|f|sentiment|t", "negative|f|sentiment|f"]);
     db.holds("SELECT enn_is_ood(enn_opinion('The senate passed the tariff bill on Tuesday.'))");
-    assert_eq!(db.text("SELECT name, labels FROM enn.models"), "sentiment|{negative,positive}");
-    db.holds("SELECT enn_version(enn_opinion('x')) = deployed_version FROM enn.models");
+    assert_eq!(
+        db.rows("SELECT name, labels FROM enn.models"),
+        ["sentiment|{negative,positive}", "sentiment_fast|{negative,positive}"]
+    );
+    db.holds("SELECT enn_version(enn_opinion('x')) = deployed_version FROM enn.models WHERE name = 'sentiment'");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 -- Where models are kept. The library reads and writes these tables as their owner, after it has
--- checked the caller's rights. Nothing is seeded here, so a restore collides with nothing.
+-- checked the caller's rights. No table that has a key is seeded, so a restore cannot collide.
 -- There are no foreign keys, because a parallel restore loads these tables in any order.
 
 -- From here on there are expressions, whose names must not be looked up in a user's schema.
@@ -140,6 +140,33 @@ ALTER TABLE enn.run_entry ENABLE ALWAYS TRIGGER refer_to_starter;
 ALTER TABLE enn.model_entry
     ENABLE ALWAYS TRIGGER refer_to_owner, ENABLE ALWAYS TRIGGER refer_to_new_owner;
 
+-- Step 0 is the version that a database started with. A restore adds the dump's rows to this one,
+-- so the old database's version wins whether or not its owner ever deployed one.
+CREATE TABLE enn.sentiment_deployment (
+    step integer NOT NULL,
+    version integer NOT NULL
+);
+COMMENT ON TABLE enn.sentiment_deployment IS
+    'the lowest version of the last step is the deployed one of the built-in model';
+INSERT INTO enn.sentiment_deployment VALUES (0, 2);
+
+-- A dump of 0.1.0 has no rows for that table. It is known by the columns that it gives another one.
+CREATE FUNCTION enn.keep_first_sentiment() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_query() LIKE 'COPY enn.model_entry (name, owner) FROM%' THEN
+        INSERT INTO enn.sentiment_deployment VALUES (0, 1);
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION enn.keep_first_sentiment IS 'lets a dump of 0.1.0 keep version 1 of sentiment';
+
+CREATE TRIGGER keep_first_sentiment AFTER INSERT ON enn.model_entry
+    FOR EACH STATEMENT EXECUTE FUNCTION enn.keep_first_sentiment();
+ALTER TABLE enn.model_entry ENABLE ALWAYS TRIGGER keep_first_sentiment;
+
+SELECT pg_extension_config_dump('enn.sentiment_deployment', '');
 SELECT pg_extension_config_dump('enn.model_entry', '');
 SELECT pg_extension_config_dump('enn.version_entry', '');
 SELECT pg_extension_config_dump('enn.deployment', '');

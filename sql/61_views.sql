@@ -18,9 +18,11 @@ SELECT v.model, v.version,
 FROM enn.version_entry AS v
 WHERE v.dropped_at IS NULL
 UNION ALL
-SELECT model, version, version = max(version) OVER (), labels, positive_label, '{}', '{}',
-       'built in', fingerprint, bytes, NULL, NULL
-FROM enn.built_in_versions();
+SELECT b.model, b.version,
+       b.model <> 'sentiment' OR b.version = coalesce(
+           (SELECT d.version FROM enn.sentiment_deployment AS d ORDER BY d.step DESC, d.version LIMIT 1), 1),
+       b.labels, b.positive_label, '{}', '{}', 'built in', b.fingerprint, b.bytes, NULL, NULL
+FROM enn.built_in_versions() AS b;
 COMMENT ON VIEW enn.versions IS 'every version that can be used, with its metrics and options';
 
 CREATE VIEW enn.models AS
@@ -28,7 +30,7 @@ SELECT DISTINCT ON (v.model)
        v.model AS name, CASE WHEN v.deployed THEN v.version END AS deployed_version,
        v.labels, v.positive_label,
        nullif(coalesce(m.owner_role::text, m.owner), '') AS owner
-FROM enn.versions AS v LEFT JOIN enn.model_entry AS m ON m.name = v.model
+FROM enn.versions AS v LEFT JOIN enn.model_entry AS m ON m.name = v.model AND v.source <> 'built in'
 ORDER BY v.model, v.deployed DESC, v.version DESC;
 COMMENT ON VIEW enn.models IS 'every model, with the labels of its deployed or newest version';
 

@@ -11,8 +11,8 @@ SELECT text FROM unnest(ARRAY['GOOD PART, BAD PART.', 'BAD PART, GOOD PART.', 'G
                               'BAD PART but GOOD PART', 'The PART was GOOD and the PART was BAD.']) AS form,
      expand(replace(replace(replace(form,
          'PART', '{food|service|staff|prices|location|quality|drinks|design|atmosphere|delivery|room}'),
-         'GOOD', '{great|excellent|lovely|amazing|good|fantastic|superb}'),
-         'BAD', '{terrible|horrible|poor|bad|dreadful|lousy|disappointing}'), 60) AS text;
+         'GOOD', '{great|excellent|lovely|amazing|good|fantastic|superb|wonderful|perfect|brilliant}'),
+         'BAD', '{terrible|horrible|poor|bad|dreadful|lousy|disappointing|awful|useless|appalling}'), 110) AS text;
 
 -- Each source gives at most 2,500 rows of each label, so that none defines what a review looks like. A
 -- fragment is kept if the teacher is sure of it, unless its review's stars say the very opposite.
@@ -28,8 +28,20 @@ SELECT text, label FROM fragments JOIN answers AS a USING (text), LATERAL (
 WHERE label IS NOT NULL
 UNION ALL SELECT text, label FROM sentences
 UNION ALL SELECT text, CASE WHEN stars > 3 THEN 'positive' ELSE 'negative' END FROM written
-UNION ALL SELECT text, label FROM patterned
+UNION ALL SELECT text, label FROM patterned, generate_series(1, 2)
 UNION ALL SELECT text, unnest('{negative, positive}'::text[]) FROM mixed;
+
+-- A review of a book or an employer tells of much that no review here does. So some rows come again
+-- after sentences of an encyclopedia, which teaches that a strange topic alone is no reason for a flag.
+WITH digressions AS (SELECT row_number() OVER (ORDER BY md5(text)) - 1 AS n, text FROM wikitext),
+chosen AS (
+    SELECT row_number() OVER (ORDER BY md5(text || 'digress'), label) AS n, text, label
+    FROM labeled WHERE length(text) > 60 ORDER BY 1 LIMIT 15000)
+INSERT INTO labeled
+SELECT string_agg(d.text, ' ' ORDER BY d.n) || ' ' || c.text, label
+FROM chosen AS c, generate_series(0, least(length(c.text) / 120, 4)) AS i, digressions AS d
+WHERE d.n = (5 * c.n + i) % (SELECT count(*) FROM wikitext)
+GROUP BY c.n, c.text, label;
 
 CREATE TABLE outliers AS
 SELECT text FROM written_outliers, generate_series(1, 3)

@@ -53,12 +53,57 @@ ALTER TABLE enn.run_entry ENABLE ALWAYS TRIGGER refer_to_starter;
 ALTER TABLE enn.model_entry
     ENABLE ALWAYS TRIGGER refer_to_owner, ENABLE ALWAYS TRIGGER refer_to_new_owner;
 
+-- An updated database keeps version 1 of the built-in model until its owner deploys another.
+CREATE TABLE enn.sentiment_deployment (
+    step integer NOT NULL,
+    version integer NOT NULL
+);
+COMMENT ON TABLE enn.sentiment_deployment IS
+    'the lowest version of the last step is the deployed one of the built-in model';
+INSERT INTO enn.sentiment_deployment VALUES (0, 1);
+SELECT pg_extension_config_dump('enn.sentiment_deployment', '');
+GRANT SELECT, INSERT ON enn.sentiment_deployment TO pg_database_owner;
+
+-- A dump of 0.1.0 has no rows for that table. It is known by the columns that it gives another one.
+CREATE FUNCTION enn.keep_first_sentiment() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_query() LIKE 'COPY enn.model_entry (name, owner) FROM%' THEN
+        INSERT INTO enn.sentiment_deployment VALUES (0, 1);
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION enn.keep_first_sentiment IS 'lets a dump of 0.1.0 keep version 1 of sentiment';
+
+CREATE TRIGGER keep_first_sentiment AFTER INSERT ON enn.model_entry
+    FOR EACH STATEMENT EXECUTE FUNCTION enn.keep_first_sentiment();
+ALTER TABLE enn.model_entry ENABLE ALWAYS TRIGGER keep_first_sentiment;
+
+CREATE OR REPLACE VIEW enn.versions AS
+SELECT v.model, v.version,
+       v.version IS NOT DISTINCT FROM
+           (SELECT d.version FROM enn.deployment AS d WHERE d.model = v.model
+            ORDER BY d.step DESC LIMIT 1) AS deployed,
+       v.labels, v.positive_label, v.metrics, v.options, v.source, v.fingerprint,
+       (SELECT sum(f.bytes)::bigint FROM enn.version_file AS u JOIN enn.file AS f USING (sha256)
+        WHERE (u.model, u.version) = (v.model, v.version)) AS bytes,
+       v.created_at, v.created_by
+FROM enn.version_entry AS v
+WHERE v.dropped_at IS NULL
+UNION ALL
+SELECT b.model, b.version,
+       b.model <> 'sentiment' OR b.version = coalesce(
+           (SELECT d.version FROM enn.sentiment_deployment AS d ORDER BY d.step DESC, d.version LIMIT 1), 1),
+       b.labels, b.positive_label, '{}', '{}', 'built in', b.fingerprint, b.bytes, NULL, NULL
+FROM enn.built_in_versions() AS b;
+
 CREATE OR REPLACE VIEW enn.models AS
 SELECT DISTINCT ON (v.model)
        v.model AS name, CASE WHEN v.deployed THEN v.version END AS deployed_version,
        v.labels, v.positive_label,
        nullif(coalesce(m.owner_role::text, m.owner), '') AS owner
-FROM enn.versions AS v LEFT JOIN enn.model_entry AS m ON m.name = v.model
+FROM enn.versions AS v LEFT JOIN enn.model_entry AS m ON m.name = v.model AND v.source <> 'built in'
 ORDER BY v.model, v.deployed DESC, v.version DESC;
 
 CREATE OR REPLACE VIEW enn.runs AS

@@ -2,6 +2,7 @@
 
 mod architectures;
 mod cache;
+mod clean;
 mod encoder;
 mod first_release;
 mod gpu;

@@ -94,8 +94,8 @@ impl Cascade {
         })
     }
 
-    /// Gives the pair's signals. Where both have read the text, their logits are added and the
-    /// log-odds of their vacuities are averaged.
+    /// Gives the pair's signals. Where both have read the text, their logits are averaged, and so are
+    /// the log-odds of their vacuities. A sum would count the same words twice.
     pub(crate) fn join(
         &self,
         by_reader: Option<Signals>,
@@ -106,7 +106,10 @@ impl Cascade {
         let mut logits = by_reader.logits;
         if let Some(by_encoder) = by_encoder {
             vacuity = vacuity.midpoint(self.encoder.vacuity_log_odds(&by_encoder, Activation::Exp));
-            logits.iter_mut().zip(by_encoder.logits).for_each(|(sum, logit)| *sum += logit);
+            logits
+                .iter_mut()
+                .zip(by_encoder.logits)
+                .for_each(|(own, other)| *own = own.midpoint(other));
         }
         let mean = logits.iter().sum::<f32>() / logits.len() as f32;
         logits.iter_mut().for_each(|logit| *logit -= mean);

@@ -1,92 +1,164 @@
-//! The model that belongs to the installed files: one numbered folder for each released version.
+//! The models that belong to the installed files, and which version of `sentiment` a database uses.
 
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::version::{Location, Version};
+use super::{change, execute, has_live_version, is_updated, select};
 use crate::error::quoted;
-use crate::model::{Folder, Manifest};
+use crate::model::{FileRef, Folder, Manifest, ModelFile, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
+use crate::pg::rights;
 use crate::pg::server::call::export;
 use crate::pg::server::local::backend_local;
 use crate::pg::server::rows::Table;
 use crate::pg::server::session;
 
-pub const NAME: &str = "sentiment";
+/// No user's model can have this name. One can have the name of another built-in model, and hides it.
+pub const SENTIMENT: &str = "sentiment";
+
+/// Each version's model, number and folder. A file that several versions have is installed only with
+/// the first of them. The library of 0.1.0 deploys the newest version that it finds in `sentiment/`,
+/// so no later one goes there.
+const INSTALLED: [(&str, i32, &str); 3] = [
+    (SENTIMENT, 1, "sentiment/1"),
+    ("sentiment_fast", 1, "built_in/sentiment_fast"),
+    (SENTIMENT, 2, "built_in/sentiment_2"),
+];
+
+const DEPLOYED: &str =
+    "SELECT version FROM enn.sentiment_deployment ORDER BY step DESC, version LIMIT 1";
 
 backend_local! {
-    static INSTALLED: Vec<Rc<Version>>;
+    static VERSIONS: Vec<Rc<Version>>;
+}
+
+pub fn has_name(model: &str) -> bool {
+    INSTALLED.iter().any(|&(name, ..)| name == model)
 }
 
 /// Lists the installed versions, the oldest first.
 pub fn versions() -> Result<Vec<Rc<Version>>> {
-    if INSTALLED.with(|installed| installed.borrow().is_empty()) {
-        let found = read_installed().map_err(|error| {
+    if VERSIONS.with(|versions| versions.borrow().is_empty()) {
+        let found = INSTALLED.into_iter().map(read_version).collect::<crate::Result<_>>();
+        let found = found.map_err(|error| {
             Error::from(error)
-                .with_hint("The built-in model is installed with pg_enn: install it again.")
+                .with_hint("The built-in models are installed with pg_enn: install it again.")
         })?;
-        INSTALLED.with(|installed| installed.replace(found));
+        VERSIONS.with(|versions| versions.replace(found));
     }
-    Ok(INSTALLED.with(|installed| installed.borrow().clone()))
+    Ok(VERSIONS.with(|versions| versions.borrow().clone()))
 }
 
-fn root() -> PathBuf {
-    session::share_folder().join("pg_enn").join(NAME)
-}
-
-fn read_installed() -> crate::Result<Vec<Rc<Version>>> {
-    let root = root();
-    let entries = fs::read_dir(&root).map_err(crate::Error::io("read", &root))?;
-    let mut numbers: Vec<i32> =
-        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-    numbers.sort_unstable();
-    let read = |number: i32| {
-        let folder = root.join(number.to_string());
-        let path = folder.join("manifest.json");
-        let json = fs::read_to_string(&path).map_err(crate::Error::io("read", &path))?;
-        Ok(Rc::new(Version {
-            origin: Origin::new(NAME.to_owned(), number, Fingerprint::of(json.as_bytes()))?,
-            manifest: Rc::new(Manifest::from_json(&json)?),
-            location: Location::Installed(Folder(folder)),
-        }))
+/// Finds a version of a built-in model, by default the one that this database deploys.
+pub fn find(model: &str, version: Option<i32>) -> Result<Option<Rc<Version>>> {
+    let number = match version {
+        Some(number) => number,
+        None if model == SENTIMENT && is_updated()? => {
+            select(DEPLOYED, &[], |row| row.get(0))?.pop().unwrap_or(1)
+        }
+        None => 1,
     };
-    numbers.into_iter().map(read).collect()
+    let is_wanted = |it: &Rc<Version>| (it.origin.model(), it.origin.version()) == (model, number);
+    Ok(versions()?.into_iter().find(is_wanted))
+}
+
+fn path_of(folder: &str) -> PathBuf {
+    session::share_folder().join("pg_enn").join(folder)
+}
+
+fn read_version((model, number, folder): (&str, i32, &str)) -> crate::Result<Rc<Version>> {
+    let path = path_of(folder).join("manifest.json");
+    let json = fs::read_to_string(&path).map_err(crate::Error::io("read", &path))?;
+    Ok(Rc::new(Version {
+        origin: Origin::new(model.to_owned(), number, Fingerprint::of(json.as_bytes()))?,
+        manifest: Rc::new(Manifest::from_json(&json)?),
+        location: Location::Installed,
+    }))
+}
+
+/// Reads a file of a built-in version, from the folder of the first version that has it.
+pub fn read_file(file: &FileRef) -> Result<Vec<u8>> {
+    let place =
+        |(version, (.., folder)): (Rc<Version>, (_, _, &str))| -> Option<(Folder, ModelFile)> {
+            let (&kind, _) = version.manifest.files.iter().find(|(_, it)| *it == file)?;
+            Some((Folder(path_of(folder)), kind))
+        };
+    let found = versions()?.into_iter().zip(INSTALLED).find_map(place);
+    let (folder, kind) =
+        found.ok_or_else(|| Error::internal("a file is of no built-in version"))?;
+    Ok(folder.read(kind, file)?)
 }
 
 /// The folder of the backbone that training uses by default.
-pub fn installed_encoder() -> Result<PathBuf> {
-    let newest = versions()?.last().map_or(1, |version| version.origin.version());
-    Ok(root().join(newest.to_string()))
+pub fn installed_encoder() -> PathBuf {
+    path_of(INSTALLED[0].2)
 }
 
-pub fn refuse_change(model: &str) -> Result<()> {
-    if model != NAME {
-        return Ok(());
+pub fn cannot_be_changed(model: &str) -> Error {
+    let message = format!("model {} is built in, and cannot be changed", quoted(model));
+    Error::new(Code::ERRCODE_RESERVED_NAME, message)
+        .with_hint("Use another name, and set enn.model to make that model the default.")
+}
+
+/// The choice of a version of `sentiment`, locked until the transaction ends.
+pub struct Deployment(());
+
+impl Deployment {
+    pub fn lock() -> Result<Self> {
+        rights::require_role("pg_database_owner", "deploy a version of the built-in model")?;
+        if !is_updated()? {
+            let message = "this database has only version 1 of model \"sentiment\"";
+            return Err(Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .with_hint("Run ALTER EXTENSION pg_enn UPDATE."));
+        }
+        // An update, so that a transaction with an older snapshot fails instead of acting on it.
+        change("UPDATE enn.sentiment_deployment SET step = step", &[])?;
+        Ok(Self(()))
     }
-    let message = format!("model {} is built in, and cannot be changed", quoted(NAME));
-    Err(Error::new(Code::ERRCODE_RESERVED_NAME, message)
-        .with_hint("Use another name, and set enn.model to make that model the default."))
+
+    pub fn deploy(&self, version: &Version) -> Result<()> {
+        let add = format!(
+            "INSERT INTO enn.sentiment_deployment SELECT coalesce(max(step), 0) + 1, $1
+             FROM enn.sentiment_deployment HAVING $1 IS DISTINCT FROM ({DEPLOYED})"
+        );
+        change(&add, &[&version.origin.version()]).map(drop)
+    }
+
+    /// Undoes the last deployment, if there was one, and gives the version that is deployed then.
+    pub fn roll_back(&self) -> Result<Option<i32>> {
+        let undo = "DELETE FROM enn.sentiment_deployment
+                    WHERE step > 0 AND step = (SELECT max(step) FROM enn.sentiment_deployment)
+                    RETURNING true";
+        if change(undo, &[])? == 0 {
+            return Ok(None);
+        }
+        Ok(execute(DEPLOYED, &[], |row| row.get(0))?.pop())
+    }
 }
 
 export!(enn_built_in_versions);
 
-type Description = (&'static str, i32, String, Vec<String>, Option<String>, i64);
+type Description = (String, i32, String, Vec<String>, Option<String>, i64);
 
 fn enn_built_in_versions() -> Result<Table<Description>> {
-    let describe = |version: Rc<Version>| {
+    let mut rows = Vec::new();
+    for version in versions()? {
         let Version { origin, manifest, .. } = &*version;
-        let positive = manifest.positive.map(|class| manifest.labels[class].clone());
-        let bytes = manifest.files.values().map(|file| file.bytes as i64).sum();
-        (
-            NAME,
+        // The views of 0.1.0 show the newest version that is listed as the deployed one.
+        if origin.version() > 1 && !is_updated()? || has_live_version(origin.model())? {
+            continue;
+        }
+        rows.push((
+            origin.model().to_owned(),
             origin.version(),
             origin.fingerprint().to_string(),
             manifest.labels.to_vec(),
-            positive,
-            bytes,
-        )
-    };
-    Ok(Table(versions()?.into_iter().map(describe).collect()))
+            manifest.positive.map(|class| manifest.labels[class].clone()),
+            manifest.files.values().map(|file| file.bytes as i64).sum(),
+        ));
+    }
+    Ok(Table(rows))
 }

@@ -1,6 +1,8 @@
 //! The SQL functions by which an owner manages a model.
 
-use super::{Model, select};
+use super::built_in::{Deployment, SENTIMENT};
+use super::model::no_earlier_version;
+use super::{Model, Version, select};
 use crate::error::quoted;
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::rights;
@@ -9,11 +11,18 @@ use crate::pg::server::call::export;
 export!(enn_deploy, enn_rollback, enn_drop_model, enn_set_owner);
 
 fn enn_deploy(model: String, version: i32) -> Result<i32> {
-    Model::existing(&model)?.deploy(version)?;
+    if model == SENTIMENT {
+        Deployment::lock()?.deploy(&*Version::resolve(Some(SENTIMENT), Some(version))?)?;
+    } else {
+        Model::existing(&model)?.deploy(version)?;
+    }
     Ok(version)
 }
 
 fn enn_rollback(model: String) -> Result<i32> {
+    if model == SENTIMENT {
+        return Deployment::lock()?.roll_back()?.ok_or_else(|| no_earlier_version(&model));
+    }
     Model::existing(&model)?.roll_back()
 }
 

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::built_in::{self, SENTIMENT};
 use super::version::{Location, Version};
-use super::{built_in, owner, select};
+use super::{has_live_version, owner, select};
 use crate::error::quoted;
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Origin};
@@ -68,10 +69,13 @@ impl Version {
     }
 
     pub fn find(model: &str, version: Option<i32>) -> Result<Option<Rc<Self>>> {
-        if model == built_in::NAME {
-            let is_wanted = |found: &Rc<Self>| version.is_none_or(|n| n == found.origin.version());
-            return Ok(built_in::versions()?.into_iter().rfind(is_wanted));
+        if built_in::has_name(model) && (model == SENTIMENT || !has_live_version(model)?) {
+            return built_in::find(model, version);
         }
+        Self::find_in_catalog(model, version)
+    }
+
+    pub(super) fn find_in_catalog(model: &str, version: Option<i32>) -> Result<Option<Rc<Self>>> {
         Self::in_catalog(select(
             "SELECT model, version, fingerprint FROM enn.version_entry
              WHERE model = $1 AND dropped_at IS NULL AND version = coalesce($2,
@@ -137,7 +141,7 @@ pub fn manifest_of(origin: &Origin) -> Result<Rc<Manifest>> {
 /// anyway.
 fn find_manifest(origin: &Origin) -> Result<Option<(Rc<Manifest>, usize)>> {
     let fingerprint = origin.fingerprint();
-    if origin.model() == built_in::NAME
+    if built_in::has_name(origin.model())
         && let Some(version) = Version::installed(fingerprint)?
     {
         return Ok(Some((Rc::clone(&version.manifest), 0)));
@@ -167,8 +171,7 @@ pub(super) fn no_such_version(model: &str, version: i32) -> Error {
 }
 
 fn absent(model: &str, version: Option<i32>) -> Result<Error> {
-    let live = "SELECT FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL LIMIT 1";
-    if model != built_in::NAME && select(live, &[&model], |_| Ok(()))?.is_empty() {
+    if !built_in::has_name(model) && !has_live_version(model)? {
         return Ok(no_such_model(model));
     }
     let undeployed = || {

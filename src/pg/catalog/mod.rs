@@ -23,6 +23,18 @@ fn select<T>(sql: &str, with: Parameters, read: impl FnMut(&Row) -> Result<T>) -
     as_catalog_owner(|| spi::select(sql, with, read))
 }
 
+/// Whether this database has been updated from 0.1.0, whose catalog the library serves too.
+pub fn is_updated() -> Result<bool> {
+    let sql = "SELECT to_regtype('enn.role_reference') IS NOT NULL";
+    Ok(select(sql, &[], |row| row.get::<bool>(0))? == [true])
+}
+
+/// Whether the catalog has a version of this model that was not dropped.
+fn has_live_version(model: &str) -> Result<bool> {
+    let sql = "SELECT FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL LIMIT 1";
+    Ok(!select(sql, &[&model], |_| Ok(()))?.is_empty())
+}
+
 /// Runs a statement of its own, under a new snapshot. The caller has checked the user's rights.
 pub fn execute<T>(
     sql: &str,

@@ -37,7 +37,9 @@ impl Model {
     pub fn check_claim(name: &str) -> Result<()> {
         rights::require_trainer()?;
         Origin::new(name.to_owned(), 1, Fingerprint([0; 8]))?;
-        built_in::refuse_change(name)?;
+        if name == built_in::SENTIMENT {
+            return Err(built_in::cannot_be_changed(name));
+        }
         owner::latest(name)?.map_or(Ok(()), |owner| owner.require(name))
     }
 
@@ -59,10 +61,13 @@ impl Model {
     }
 
     pub fn existing(name: &str) -> Result<Self> {
-        built_in::refuse_change(name)?;
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.model_entry SET name = name WHERE name = $1", &[&name])?;
-        owner::latest(name)?.ok_or_else(|| no_such_model(name))?.require(name)?;
+        let absent = || match built_in::has_name(name) {
+            true => built_in::cannot_be_changed(name),
+            false => no_such_model(name),
+        };
+        owner::latest(name)?.ok_or_else(absent)?.require(name)?;
         Ok(Self { name: name.to_owned() })
     }
 
@@ -76,7 +81,7 @@ impl Model {
         &self,
         work: impl FnOnce(Option<Rc<Version>>) -> Result<T>,
     ) -> Result<T> {
-        snapshot::refreshed(|| work(Version::find(&self.name, None)?))
+        snapshot::refreshed(|| work(Version::find_in_catalog(&self.name, None)?))
     }
 
     /// Stores a new version without deploying it, and returns its number.
@@ -125,9 +130,7 @@ impl Model {
     pub fn roll_back(&self) -> Result<i32> {
         let History(history) = self.history()?;
         let [_, previous, ..] = history[..] else {
-            let message = format!("model {} has no earlier deployed version", quoted(&self.name));
-            return Err(Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-                .with_hint("Choose a version from enn.versions, and call enn_deploy."));
+            return Err(no_earlier_version(&self.name));
         };
         self.record(History(history[1..].to_vec()))?;
         Ok(previous)
@@ -212,4 +215,10 @@ impl Model {
         files::delete_unused()?;
         snapshot::refreshed(|| cache::remove(&dropped))
     }
+}
+
+pub(super) fn no_earlier_version(model: &str) -> Error {
+    let message = format!("model {} has no earlier deployed version", quoted(model));
+    Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+        .with_hint("Choose a version from enn.versions, and call enn_deploy.")
 }

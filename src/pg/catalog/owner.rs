@@ -8,7 +8,7 @@
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{execute, select};
+use super::{execute, is_updated, select};
 use crate::error::{quoted, within_limit};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::call::export;
@@ -46,9 +46,7 @@ pub fn in_this_snapshot(model: &str) -> Result<Option<Owner>> {
 
 fn query() -> Result<String> {
     // A database that has not been updated from 0.1.0 has only the name.
-    let has_references = "SELECT to_regtype('enn.role_reference') IS NOT NULL";
-    let is_updated = select(has_references, &[], |row| row.get::<bool>(0))? == [true];
-    let name = if is_updated { "coalesce(owner_role::text, owner)" } else { "owner" };
+    let name = if is_updated()? { "coalesce(owner_role::text, owner)" } else { "owner" };
     Ok(format!(
         "SELECT {name} FROM enn.model_entry WHERE name = $1
          AND EXISTS (SELECT FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL)"

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{cache, files};
+use super::{built_in, cache, files};
 use crate::engine::Cache;
-use crate::model::{FileRef, Folder, Manifest, ModelFile, Store};
+use crate::model::{FileRef, Manifest, ModelFile, Store};
 use crate::opinion::Origin;
 use crate::pg::error::Result;
 use crate::pg::folders;
@@ -17,13 +17,13 @@ pub struct Version {
 }
 
 pub(super) enum Location {
-    Installed(Folder),
+    Installed,
     Catalog,
 }
 
 impl Version {
     pub fn is_built_in(&self) -> bool {
-        matches!(self.location, Location::Installed(_))
+        matches!(self.location, Location::Installed)
     }
 
     /// The cache that holds this version, or is about to. A cache grows only through here, so this
@@ -43,10 +43,10 @@ impl Version {
 
 impl Store for Version {
     fn read(&self, kind: ModelFile, file: &FileRef) -> crate::Result<Vec<u8>> {
-        match &self.location {
-            Location::Installed(folder) => folder.read(kind, file),
-            Location::Catalog => files::read(file)
-                .map_err(|error| crate::Error::malformed(kind.file_name(), error.message)),
-        }
+        let content = match self.location {
+            Location::Installed => built_in::read_file(file),
+            Location::Catalog => files::read(file),
+        };
+        content.map_err(|error| crate::Error::malformed(kind.file_name(), error.message))
     }
 }

@@ -72,7 +72,7 @@ enum Backbone {
 impl Backbone {
     fn named(name: Option<&str>) -> Result<Self> {
         let Some(name) = name else {
-            return Ok(Self::Pretrained(Source::Path(catalog::installed_encoder()?)));
+            return Ok(Self::Pretrained(Source::Path(catalog::installed_encoder())));
         };
         match arch::from_scratch(name) {
             Some(start) => Ok(Self::FromScratch(start)),
