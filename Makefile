@@ -75,9 +75,11 @@ lint:
 	cargo clippy --release --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --release --locked --no-deps --document-private-items
 
-# At a release: keep its script, from which the tests will check every later upgrade.
+# At a release: keep its script, from which the tests will check every later upgrade. The scripts that
+# lead to it are kept with their included files written out.
 freeze: stage
 	install -D -m 644 "$(STAGE)/extension/pg_enn--$(VERSION).sql" sql/released/pg_enn--$(VERSION).sql
+	cp "$(STAGE)"/extension/pg_enn--*--$(VERSION).sql sql/upgrade
 
 clean:
 	cargo clean

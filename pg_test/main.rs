@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod audits;
 mod backfill;
 mod backup;
 mod batching;

@@ -13,7 +13,7 @@ const STORED: &str = "
     FROM generate_series(1, 6000) AS n;
     ANALYZE stored";
 
-const PARALLEL: &str = "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+pub const PARALLEL: &str = "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
     SET min_parallel_table_scan_size = 0; SET max_parallel_workers_per_gather = 2";
 const SERIAL: &str = "SET max_parallel_workers_per_gather = 0";
 

@@ -5,7 +5,7 @@ use crate::prevalence::with_reviews;
 
 /// Opinions as the built-in model might store them in a domain where it is too kind by 1.5 in
 /// log-odds. Odd groups are for calibration and even ones for testing.
-const TOO_KIND: &str = "
+pub const TOO_KIND: &str = "
     SELECT setseed(0.125);
     CREATE FUNCTION made_by(model text, op opinion) RETURNS opinion RETURN (op::jsonb
         || (SELECT enn_opinion('', model)::jsonb - 'alpha' - 'ood' - 'label'))::text::opinion;

@@ -47,7 +47,7 @@ CREATE FUNCTION enn_prevalence(
 ) RETURNS prevalence_estimate
     IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION enn_prevalence IS
-    'the share of one label; method is auto, implicit, grouped, cc, pcc or acc';
+    'the share of one label; method is auto, implicit, grouped, cc, pcc, acc or ppi';
 
 CREATE FUNCTION enn_prevalences(
     sketch prevalence_sketch, level float8 DEFAULT 0.95, method text DEFAULT 'auto'

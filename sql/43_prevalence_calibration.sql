@@ -5,7 +5,7 @@ CREATE PROCEDURE enn_calibrate(
     text_column text DEFAULT 'text', label_column text DEFAULT 'label', from_model text DEFAULT NULL)
     LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON PROCEDURE enn_calibrate IS
-    'deploys a version with the same weights, and prevalence calibrated on labeled groups';
+    'deploys a version with the same weights, and prevalence calibrated on labeled rows';
 
 CREATE FUNCTION enn_evaluate_prevalence(
     model text, labeled regclass, group_column text,

@@ -12,6 +12,7 @@ mod sync;
 pub mod watch;
 
 mod bounded;
+mod cholesky;
 mod leftovers;
 
 pub mod opinion;

@@ -2,6 +2,14 @@
 
 \echo Use "ALTER EXTENSION pg_enn UPDATE" to load this file. \quit
 
+-- The files of sql/ that 0.1.0 did not have go here when the script is installed.
+-- @include 24_recalibration.sql 45_prevalence_audit.sql 46_prevalence_rates.sql
+
+COMMENT ON FUNCTION enn_prevalence IS
+    'the share of one label; method is auto, implicit, grouped, cc, pcc, acc or ppi';
+COMMENT ON PROCEDURE enn_calibrate IS
+    'deploys a version with the same weights, and prevalence calibrated on labeled rows';
+
 -- From here on there are expressions, whose names must not be looked up in a user's schema.
 SET LOCAL search_path = pg_catalog, pg_temp;
 

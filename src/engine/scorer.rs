@@ -94,11 +94,7 @@ impl Scorer {
     ) -> Result<Vec<Opinion>> {
         let manifest = self.manifest();
         let opinion = |signals: Option<Signals>| {
-            let dirichlet = manifest.dirichlet(signals.as_ref())?;
-            let label = manifest.labels[dirichlet.winner()].clone();
-            let ood = manifest.is_ood(&dirichlet);
-            Ok(Opinion::new(dirichlet, label, ood, Some(self.origin.clone()))?
-                .with_basis(manifest.basis()))
+            manifest.opinion(manifest.dirichlet(signals.as_ref())?, self.origin.clone())
         };
         self.map(texts, runtime, watch, |model, texts, stop| {
             model.signals(texts, stop)?.into_par_iter().map(opinion).collect()

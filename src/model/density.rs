@@ -4,6 +4,7 @@ use candle_core::{DType, Device, Tensor};
 
 use super::{Affine, ModelFile, Tensors};
 use crate::Result;
+use crate::cholesky::inverse_cholesky;
 
 /// The density is stored as a whitening map, after which the Mahalanobis distance is the Euclidean
 /// one.
@@ -61,24 +62,4 @@ impl Density {
         tensors.put("centres", &self.centres);
         tensors.to_bytes()
     }
-}
-
-/// The inverse of L, where L·Lᵀ is the given positive-definite matrix.
-fn inverse_cholesky(mut matrix: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
-    let size = matrix.len();
-    let mut inverse: Vec<Vec<f64>> = Vec::with_capacity(size);
-    for i in 0..size {
-        for j in 0..=i {
-            let known: f64 = matrix[i][..j].iter().zip(&matrix[j]).map(|(a, b)| a * b).sum();
-            let rest = matrix[i][j] - known;
-            matrix[i][j] = if i == j { rest.sqrt() } else { rest / matrix[j][j] };
-        }
-        let mut row = vec![0.0; size];
-        row[i] = 1.0;
-        for (earlier, factor) in inverse.iter().zip(&matrix[i]) {
-            row.iter_mut().zip(earlier).for_each(|(value, above)| *value -= factor * above);
-        }
-        inverse.push(row.iter().map(|value| value / matrix[i][i]).collect());
-    }
-    inverse
 }

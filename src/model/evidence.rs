@@ -97,7 +97,8 @@ impl Signals {
     pub fn dirichlet(&self, activation: Activation, fading: Option<&Fading>) -> Result<Dirichlet> {
         let evidence = self.evidence(activation);
         let factor = fading.map_or(1.0, |fading| {
-            let total = self.logits.len() as f64 * fading.evidence_per_class(self, activation);
+            let total = self.logits.len() as f64
+                * evidence_per_class(fading.vacuity_log_odds(self, activation));
             total / evidence.clone().sum::<f64>()
         });
         Dirichlet::new(evidence.map(|e| (1.0 + factor * e) as f32).collect())
@@ -144,18 +145,57 @@ const MAX_VACUITY_LOG_ODDS: f64 = 8.0;
 impl Fading {
     /// Fits the scale to the validation rows. It gives `None` if there are none.
     pub fn fit(rows: &[Signals], activation: Activation, false_alarm_rate: f64) -> Option<Self> {
-        let mut fading = Self {
+        let fading = Self {
             lack_of_evidence: Spread::of(rows.iter().map(|row| row.lack_of_evidence(activation))),
             distance: Spread::of(rows.iter().map(|row| row.distance)),
             alarm: 0.0,
             slope: 0.0,
         };
         let scores: Vec<f64> = rows.iter().map(|row| fading.strangeness(row, activation)).collect();
-        fading.alarm = alarm_threshold(&scores, false_alarm_rate)?;
+        fading.through(&scores, false_alarm_rate)
+    }
+
+    /// Lays the line through the median of these strangenesses, and through their alarm threshold.
+    fn through(&self, scores: &[f64], false_alarm_rate: f64) -> Option<Self> {
+        let alarm = alarm_threshold(scores, false_alarm_rate)?;
         // On a handful of rows the two quantiles may coincide.
-        let gap = (fading.alarm - alarm_threshold(&scores, 0.5)?).max(0.5);
-        fading.slope = (1.0 / TYPICAL_VACUITY - 1.0).ln() / gap;
-        Some(fading)
+        let gap = (alarm - alarm_threshold(scores, 0.5)?).max(0.5);
+        Some(Self { alarm, slope: (1.0 / TYPICAL_VACUITY - 1.0).ln() / gap, ..*self })
+    }
+
+    /// Fits the line anew, to opinions that this fading has scaled.
+    pub(super) fn refitted<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a Dirichlet>,
+        false_alarm_rate: f64,
+    ) -> Option<Self> {
+        self.through(
+            &Vec::from_iter(rows.map(|row| self.strangeness_behind(row))),
+            false_alarm_rate,
+        )
+    }
+
+    /// Scales the evidence of an opinion as this fading would have, where `old` did.
+    pub(super) fn rescaled(&self, old: &Self, opinion: &Dirichlet) -> Result<Dirichlet> {
+        let total: f64 = opinion.evidence().sum();
+        let wanted = evidence_per_class(self.log_odds_at(old.strangeness_behind(opinion)));
+        let factor = if total > 0.0 { wanted * opinion.classes() as f64 / total } else { 0.0 };
+        Dirichlet::new(
+            opinion.evidence().map(|evidence| (1.0 + factor * evidence) as f32).collect(),
+        )
+    }
+
+    /// Undoes the line and its levelling off, as nearly as the rounding of the strengths allows.
+    fn strangeness_behind(&self, opinion: &Dirichlet) -> f64 {
+        let levelled = (opinion.classes() as f64 / opinion.evidence().sum::<f64>()).ln();
+        let levelled = levelled.min(0.9999 * MAX_VACUITY_LOG_ODDS);
+        let room = 1.0 - (levelled.max(0.0) / MAX_VACUITY_LOG_ODDS).powi(2);
+        self.alarm + levelled / room.sqrt() / self.slope
+    }
+
+    /// Gives the means and the deviations by which strangeness is measured.
+    pub(super) fn scale(&self) -> [[f64; 2]; 2] {
+        [self.lack_of_evidence, self.distance].map(|spread| [spread.mean, spread.deviation])
     }
 
     pub(super) fn is_valid(&self) -> bool {
@@ -171,12 +211,16 @@ impl Fading {
 
     /// Gives the log-odds of a text's vacuity, which are 0 at the false alarm rate.
     pub(crate) fn vacuity_log_odds(&self, text: &Signals, activation: Activation) -> f64 {
-        let log_odds = self.slope * (self.strangeness(text, activation) - self.alarm);
-        log_odds / (log_odds.max(0.0) / MAX_VACUITY_LOG_ODDS).hypot(1.0)
+        self.log_odds_at(self.strangeness(text, activation))
     }
 
-    /// Gives the mean evidence e for each class, which makes the vacuity 1 / (1 + e).
-    fn evidence_per_class(&self, text: &Signals, activation: Activation) -> f64 {
-        (-self.vacuity_log_odds(text, activation)).min(Activation::EXP_CAP).exp()
+    fn log_odds_at(&self, strangeness: f64) -> f64 {
+        let log_odds = self.slope * (strangeness - self.alarm);
+        log_odds / (log_odds.max(0.0) / MAX_VACUITY_LOG_ODDS).hypot(1.0)
     }
+}
+
+/// Gives the mean evidence e for each class, which makes the vacuity 1 / (1 + e).
+fn evidence_per_class(vacuity_log_odds: f64) -> f64 {
+    (-vacuity_log_odds).min(Activation::EXP_CAP).exp()
 }

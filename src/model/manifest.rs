@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, MAX_WEIGHT_BYTES};
-use super::{Activation, Fading, MAX_TOKENS, Pooling, Signals, Truncation};
+use super::{Activation, Fading, LabelScores, MAX_TOKENS, Pooling, Signals, Truncation};
 use crate::error::{quoted, within_limit};
 use crate::opinion::{Basis, Dirichlet, Labels, MAX_CLASSES};
-use crate::prevalence::Calibration;
+use crate::prevalence::{Calibration, NewSite};
 use crate::{Error, Result};
 
 /// The files that a model may have. The first three are a Hugging Face encoder, unchanged unless
@@ -157,6 +157,15 @@ pub struct Manifest {
     /// If an import merged labels, this gives the class of each of the head's outputs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged: Option<Vec<usize>>,
+    /// What `enn_calibrate` has learned of the user's site, for a two-class model that was new to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<Box<NewSite>>,
+    /// If `enn_calibrate` only updated the calibration, this is the one that it started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_update: Option<Box<Calibration>>,
+    /// How the model did on held-out rows with true labels, which sets of labels need.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_scores: Option<LabelScores>,
 }
 
 impl Manifest {
@@ -196,6 +205,9 @@ impl Manifest {
             && self.truncation.is_end()
             && self.cascade.is_none()
             && self.merged.is_none()
+            && self.site.is_none()
+            && self.before_update.is_none()
+            && self.label_scores.is_none()
             && self.architecture != ArchitectureName::Ngrams;
         if is_old { Self::FORMAT } else { Self::NEWEST_FORMAT }
     }
@@ -250,6 +262,17 @@ impl Manifest {
                 "the format of this model",
                 self.needed_format(),
                 self.format,
+            ));
+        }
+        self.site.iter().try_for_each(|site| site.validate())?;
+        self.label_scores.iter().try_for_each(LabelScores::validate)?;
+        if let Some(before) =
+            self.before_update.as_ref().filter(|it| it.classes() != self.labels.len())
+        {
+            return Err(Error::invalid(
+                "the number of calibrated classes",
+                self.labels.len(),
+                before.classes(),
             ));
         }
         if let Some(merged) = &self.merged {

@@ -68,3 +68,14 @@ impl Deref for Labels {
         &self.0
     }
 }
+
+/// Whether a character takes no room, as a byte order mark or a zero-width space does.
+pub(crate) fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+        || character.is_control() && !character.is_whitespace()
+}
+
+/// Whether a label shows nothing, as the cell of a spreadsheet that nobody filled in.
+pub(crate) fn is_blank(label: &str) -> bool {
+    label.chars().all(|character| character.is_whitespace() || is_invisible(character))
+}

@@ -5,7 +5,7 @@
 
 use pgrx::pg_sys::Oid;
 
-use super::catalog::Version;
+use super::catalog::{self, Version};
 use super::error::{Code, Error, Result};
 use super::server::call::{Call, export};
 use super::server::procedure::Procedure;
@@ -122,6 +122,16 @@ impl Queries {
             "t.{text} IS NOT NULL AND ({schema}.enn_model({stored}) {EQUALS} $1
                                    AND {schema}.enn_version({stored}) {EQUALS} $2) IS NOT TRUE"
         );
+        // A row that the same weights have scored needs only its new calibration.
+        let (body, opinion_now) = match catalog::is_updated()? {
+            true => (
+                format!(
+                    "CASE WHEN enn.can_recalibrate({stored}, $1, $2) THEN NULL ELSE {body} END"
+                ),
+                format!("COALESCE(scored.opinion, {schema}.enn_recalibrate({stored}, $1, $2))"),
+            ),
+            false => (body, "scored.opinion".to_owned()),
+        };
         let at = |places| format!("t.tableoid {EQUALS} $3 AND t.ctid {EQUALS} ANY ({places})");
         let find = format!(
             "SELECT t.tableoid, t.ctid::pg_catalog.text FROM {table} AS t
@@ -140,7 +150,7 @@ impl Queries {
                         pg_catalog.unnest({schema}.enn_opinions(bodies, $1, $2)) AS opinion FROM batch),
              free AS MATERIALIZED (
                  SELECT t.ctid AS place FROM {table} AS t WHERE {} FOR NO KEY UPDATE SKIP LOCKED)
-             UPDATE {table} AS t SET {opinion} = scored.opinion FROM scored
+             UPDATE {table} AS t SET {opinion} = {opinion_now} FROM scored
              WHERE {} AND t.ctid {EQUALS} scored.place RETURNING true",
             at("$4::pg_catalog.tid[]"),
             at("ARRAY(SELECT place FROM scored)"),

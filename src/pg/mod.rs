@@ -16,8 +16,10 @@ mod scorer;
 
 mod batching;
 mod opinion;
+mod recalibration;
 mod tables;
 
+mod judged;
 mod scoring;
 
 mod backfill;

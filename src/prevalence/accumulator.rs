@@ -91,7 +91,9 @@ impl Accumulator {
     fn write_index(&self, bytes: &mut Vec<u8>) {
         let key = |part: &VersionSummary| part.origin.as_ref().map(Origin::key).unwrap_or_default();
         let mut keys: Vec<(Vec<u8>, u16)> = self.sketch.parts().iter().map(key).zip(0..).collect();
-        keys.sort_unstable();
+        // Of several parts with one origin, the last takes new rows.
+        keys.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
+        keys.dedup_by(|later, first| later.0 == first.0);
         bytes.extend((keys.len() as u32).to_le_bytes());
         let mut offset = 0;
         for (key, part) in &keys {

@@ -3,18 +3,13 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::natural::Natural;
+use super::priors::home;
 use super::{MIN_PROBABILITY, check_range, normalise, softmax};
 use crate::Result;
 use crate::opinion::{MAX_CLASSES, one_per_class};
 
 /// A class that training never saw still needs a prior to divide by.
 const MIN_PRIOR: f64 = 1e-6;
-
-/// The standard deviation of a class's log-odds error before any row is seen.
-pub(super) const UNCHECKED_STD_ERROR: f64 = 0.28;
-
-/// The standard deviation of a group's own log-odds error before any group is seen.
-pub(super) const UNCHECKED_DRIFT: f64 = 0.4;
 
 /// How to correct a model's probabilities, and how far to trust the result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,11 +59,11 @@ impl Calibration {
         let mut prior: Vec<f64> = train_prior.iter().map(|share| share.max(MIN_PRIOR)).collect();
         normalise(&mut prior);
         let class =
-            |prior| Class { prior, log_odds_std_error: UNCHECKED_STD_ERROR, ..Class::default() };
+            |prior| Class { prior, log_odds_std_error: home::STD_ERROR, ..Class::default() };
         let calibration = Self {
             classes: prior.into_iter().map(class).collect(),
             slope: 1.0,
-            drift: UNCHECKED_DRIFT,
+            drift: home::DRIFT,
             groups: 0,
             natural: None,
             new_domains: true,
@@ -98,9 +93,24 @@ impl Calibration {
         self.groups as usize
     }
 
+    /// Whether estimates come from the priors for a new site, and not from this calibration.
+    pub(crate) fn is_for_new_sites(&self) -> bool {
+        self.new_domains && self.classes() == 2
+    }
+
+    /// The share of the held-out rows that were flagged, if there were any.
+    pub(crate) fn false_alarm_rate(&self) -> Option<f64> {
+        (self.kept() > 0.0).then(|| self.flagged() / (self.flagged() + self.kept()))
+    }
+
     /// Counts the held-out rows that were in distribution.
     pub(super) fn kept(&self) -> f64 {
         self.classes.iter().map(|class| f64::from(class.kept)).sum()
+    }
+
+    /// Counts the held-out rows that were flagged.
+    pub(super) fn flagged(&self) -> f64 {
+        self.classes.iter().map(|class| f64::from(class.flagged)).sum()
     }
 
     /// Each class's likelihood up to a common factor: the classifier's own probability, which is
@@ -132,7 +142,7 @@ impl Calibration {
         const POOLED_ROWS: f64 = 30.0;
         /// Counts are divided by one less the rate, which billions of flagged rows round to zero.
         const MAX_RATE: f64 = 1.0 - 1e-12;
-        let flagged: f64 = self.classes.iter().map(|class| f64::from(class.flagged)).sum();
+        let flagged = self.flagged();
         let pooled = flagged / (flagged + self.kept() + POOLED_ROWS);
         self.classes.iter().map(move |class| {
             let (kept, flagged) = (f64::from(class.kept), f64::from(class.flagged));

@@ -61,7 +61,7 @@ fn adjusted(part: &VersionSummary, class: usize, rows: f64, held_out: f64) -> (f
 
 /// Gives the variance of a proportion. Two successes and two failures are added (Agresti and
 /// Coull), so that it is never 0.
-fn proportion_variance(hits: f64, rows: f64) -> f64 {
+pub(super) fn proportion_variance(hits: f64, rows: f64) -> f64 {
     let rate = (hits + 2.0) / (rows + 4.0);
     rate * (1.0 - rate) / (rows + 4.0)
 }

@@ -2,10 +2,12 @@
 
 use std::str::FromStr;
 
-use super::regimes::Group;
+use statrs::function::erf::erf_inv;
+
+use super::belief::Belief;
 use super::sketch::describe;
-use super::summary::{Shape, VersionSummary};
-use super::{Posterior, Sketch, counting, implicit, multiclass, regimes};
+use super::summary::VersionSummary;
+use super::{Posterior, Sketch, counting, implicit, multiclass};
 use crate::error::{listed, quoted};
 use crate::watch::Watch;
 use crate::{Error, Result};
@@ -84,6 +86,11 @@ impl Level {
     pub fn get(self) -> f64 {
         self.0
     }
+
+    /// How many standard deviations a normal interval of this level reaches to each side.
+    pub(super) fn deviations(self) -> f64 {
+        std::f64::consts::SQRT_2 * erf_inv(self.0)
+    }
 }
 
 /// One label's share of a group.
@@ -132,17 +139,35 @@ impl Sketch {
         Ok(self.posteriors(method, watch)?.swap_remove(class))
     }
 
-    /// The probability that `label` has a greater share here than in `other`. By default it is
-    /// this sketch's positive label.
-    pub fn probability_greater(
-        &self,
-        other: &Self,
-        label: Option<&str>,
-        watch: &dyn Watch,
-    ) -> Result<f64> {
-        let label = Some(self.labels()[self.class_of(label)?].as_str());
-        let own = self.posterior(label, Estimator::Auto, watch)?;
-        own.probability_greater_watched(&other.posterior(label, Estimator::Auto, watch)?, watch)
+    /// Estimates the rate of `label` behind the rows: the share that further rows would show.
+    pub fn rate(&self, label: Option<&str>, level: Level, watch: &dyn Watch) -> Result<Estimate> {
+        if self.is_read_at_face_value() {
+            return self.estimate(label, level, Estimator::Implicit, watch);
+        }
+        let class = self.class_of(label)?;
+        let belief = self.beliefs(watch)?.into_iter().nth(class);
+        Ok(self.summary(class, &belief.map_or_else(Posterior::unknown, Belief::rate), level))
+    }
+
+    /// Estimates the share of every label by PPI++, which needs an audit of the same table.
+    pub fn prediction_powered(&self, level: Level) -> Result<Vec<Estimate>> {
+        let adjustment = self.adjustment().ok_or_else(|| {
+            Error::unsuitable(
+                "method \"ppi\" needs an audit, and the sketch has none",
+                "Call enn_adjust() first.",
+            )
+        })?;
+        Ok(adjustment
+            .ppi(self)?
+            .iter()
+            .enumerate()
+            .map(|(k, own)| self.summary(k, own, level))
+            .collect())
+    }
+
+    /// Without a model or an audit there is nothing to calibrate, and nothing to doubt.
+    pub(super) fn is_read_at_face_value(&self) -> bool {
+        !self.has_model() && self.adjustment().is_none()
     }
 
     fn summary(&self, class: usize, posterior: &Posterior, level: Level) -> Estimate {
@@ -160,49 +185,21 @@ impl Sketch {
             Estimator::Cc => Ok(counting::cc(self)),
             Estimator::Pcc => Ok(counting::pcc(self)),
             Estimator::Acc => Ok(counting::acc(self)),
-            // Without a model there is nothing to calibrate and nothing to doubt.
-            Estimator::Auto if self.parts().iter().all(|part| part.origin.is_none()) => {
-                self.at_face_value(watch)
-            }
+            Estimator::Auto if self.is_read_at_face_value() => self.at_face_value(watch),
             Estimator::Implicit => self.at_face_value(watch),
-            Estimator::Auto | Estimator::Grouped => self.calibrated(watch),
+            Estimator::Auto | Estimator::Grouped => {
+                Ok(self.beliefs(watch)?.into_iter().map(Belief::share).collect())
+            }
         }
     }
 
     fn at_face_value(&self, watch: &dyn Watch) -> Result<Vec<Posterior>> {
+        let parts = Vec::from_iter(self.parts());
         if self.labels().len() > 2 {
-            return multiclass::implicit(&self.lattice_cells(), self.labels().len(), watch);
+            return multiclass::implicit(&multiclass::cells(&parts), self.labels().len(), watch);
         }
-        let mut cells = Vec::new();
-        for part in self.parts() {
-            if let Shape::Histogram(histogram) = &part.shape {
-                cells.extend(histogram.cells());
-            }
-        }
-        Ok(both(implicit::posterior(&cells)))
-    }
-
-    fn calibrated(&self, watch: &dyn Watch) -> Result<Vec<Posterior>> {
-        let classes = self.labels().len();
-        if classes > 2 {
-            return multiclass::calibrated(&self.lattice_cells(), self.parts(), classes, watch);
-        }
-        let mut group = Group::default();
-        for part in self.parts() {
-            if let Shape::Histogram(histogram) = &part.shape {
-                group.extend(histogram.cells(), &part.calibration);
-            }
-        }
-        group.pool_ratios();
-        regimes::posterior(&group, self.parts(), watch).map(both)
-    }
-
-    fn lattice_cells(&self) -> Vec<super::lattice::Cell> {
-        let lattices = self.parts().iter().filter_map(|part| match &part.shape {
-            Shape::Lattice(lattice) => Some(lattice),
-            Shape::Histogram(_) => None,
-        });
-        lattices.flat_map(|lattice| lattice.cells()).collect()
+        let histograms = parts.iter().filter_map(|part| part.histogram());
+        Ok(both(implicit::posterior(&Vec::from_iter(histograms.flat_map(|it| it.cells())))))
     }
 }
 

@@ -25,11 +25,33 @@ impl Component {
     pub fn new(weight: f64, mean: f64, variance: f64) -> Self {
         Self { weight, mean, deviation: variance.sqrt().max(MIN_DEVIATION) }
     }
+
+    pub fn variance(&self) -> f64 {
+        self.deviation * self.deviation
+    }
 }
 
 impl Mixture {
     pub fn normal(mean: f64, variance: f64) -> Self {
         Self(vec![Component::new(1.0, mean, variance)])
+    }
+
+    /// Replaces each component's mean and variance.
+    pub fn adjust(&mut self, change: impl Fn(f64, f64) -> (f64, f64)) {
+        for own in &mut self.0 {
+            let (mean, variance) = change(own.mean, own.variance());
+            *own = Component::new(own.weight, mean, variance);
+        }
+    }
+
+    /// Gives `weight` of the whole to other components, whose own weights sum to 1.
+    pub fn blend(&mut self, weight: f64, others: impl IntoIterator<Item = Component>) {
+        self.0.iter_mut().for_each(|own| own.weight *= 1.0 - weight);
+        self.0.extend(others.into_iter().map(|it| Component { weight: weight * it.weight, ..it }));
+    }
+
+    pub fn mean_square_around(&self, centre: f64) -> f64 {
+        self.0.iter().map(|it| it.weight * (it.variance() + (it.mean - centre).powi(2))).sum()
     }
 
     /// Gives the distribution of 1 minus the share.

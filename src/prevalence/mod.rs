@@ -2,13 +2,20 @@
 //!
 //! Opinions are added to a [`Sketch`], which merges exactly and carries the [`Calibration`] of each
 //! model that it has met. An [`Estimator`] turns the sketch into one [`Posterior`] for each label.
+//! An [`Audit`] of checked rows corrects a sketch for the errors of the user's own site.
 
 mod accumulator;
+mod audit;
+mod belief;
+mod calibrated;
 mod calibration;
+mod compare;
+mod confusion;
 mod counting;
 mod estimate;
 mod evaluate;
 mod fit;
+mod flagged;
 mod histogram;
 mod implicit;
 mod lattice;
@@ -16,8 +23,10 @@ mod mixture;
 mod multiclass;
 mod natural;
 mod posterior;
+mod priors;
 mod readme;
 mod regimes;
+mod site;
 mod sketch;
 mod stored;
 mod summary;
@@ -26,12 +35,15 @@ mod table;
 use std::ops::RangeInclusive;
 
 pub use accumulator::{Accumulator, Row};
+pub use audit::{Adjustment, Audit, FinishedAudit};
 pub use calibration::Calibration;
+pub use compare::Comparison;
 pub use estimate::{Estimate, Estimator, Level};
 pub use evaluate::{Score, evaluate};
 pub use fit::LabeledRow;
 pub use implicit::likelihoods;
 pub use posterior::Posterior;
+pub use priors::NewSite;
 pub use readme::Profiles;
 pub(crate) use readme::ReadMe;
 pub use sketch::Sketch;

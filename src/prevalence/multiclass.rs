@@ -3,9 +3,10 @@
 //! EM finds the shares. Their uncertainty is Laplace's approximation in the logarithms of the
 //! shares, where the peak is never on a boundary.
 
+use super::belief::{Belief, Errors};
 use super::lattice::Cell;
 use super::mixture::Mixture;
-use super::regimes::NEW_DOMAIN_DRIFT;
+use super::priors::{ErrorModel, format_1};
 use super::summary::VersionSummary;
 use super::{Posterior, normalise};
 use crate::Result;
@@ -59,34 +60,80 @@ pub(super) fn implicit(
     Ok((0..classes).map(posterior).collect())
 }
 
+pub(super) fn cells(parts: &[&VersionSummary]) -> Vec<Cell> {
+    parts.iter().filter_map(|part| part.lattice()).flat_map(|lattice| lattice.cells()).collect()
+}
+
+/// Gives the pseudo-rows of each class in the prior. The more evenly a group's rows are spread, the more
+/// they are, up to one, so that EM does not take all of a class's few rows away from it.
+fn pseudo_rows(parts: &[&VersionSummary]) -> f64 {
+    let classes = parts[0].tallies.len();
+    let least = 2.0 / classes as f64;
+    if parts[0].priors().is_none() {
+        return least;
+    }
+    let wins = |class: usize| parts.iter().map(|part| part.tallies[class].wins()).sum::<f64>();
+    let (rows, pairs) =
+        (0..classes).map(wins).fold((0.0, 0.0), |(n, pairs), it| (n + it, pairs + it * (it - 1.0)));
+    // Under a Dirichlet prior with α for each class, two rows agree with probability (α + 1)/(Kα + 1).
+    let agreement = (pairs + 1.0) / (rows * (rows - 1.0) + 1.0);
+    ((1.0 - agreement) / (classes as f64 * agreement - 1.0).max(1e-9)).clamp(least, 1.0)
+}
+
+/// Gives the prior weights at which EM settles, and the shares that they lead to.
+pub(super) fn weights_and_shares(
+    parts: &[&VersionSummary],
+    watch: &dyn Watch,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    let prior = pseudo_rows(parts);
+    let mut counts = expected_counts(&cells(parts), parts[0].tallies.len(), prior, watch)?;
+    let weights = weights(&counts, prior);
+    normalise(&mut counts);
+    Ok((weights, counts))
+}
+
 /// The shares among the group's own rows, with the model's own uncertainty added. Each version
 /// counts for its share of the rows.
-pub(super) fn calibrated(
-    cells: &[Cell],
-    parts: &[VersionSummary],
-    classes: usize,
-    watch: &dyn Watch,
-) -> Result<Vec<Posterior>> {
-    let counts = Counts::of_own_rows(cells, classes, watch)?;
+pub(super) fn beliefs(parts: &[&VersionSummary], watch: &dyn Watch) -> Result<Vec<Belief>> {
+    /// A count is a whole number, and a normal curve around a small one needs this much more variance.
+    const ROUNDING: f64 = 0.25;
+    let classes = parts[0].tallies.len();
+    let counts = Counts::new(&cells(parts), classes, pseudo_rows(parts), watch)?;
     let rows: f64 = counts.means.iter().sum();
     let (mut shares, mut variances) = (vec![0.0; classes], vec![0.0; classes]);
+    let mut errors = vec![Errors::default(); classes];
     for part in parts {
         let (weight, calibration) = (part.rows() as f64 / rows, &part.calibration);
-        let drift = if calibration.new_domains { NEW_DOMAIN_DRIFT } else { calibration.drift };
+        let (drift, site) = match part.priors().map(|priors| &priors.errors) {
+            Some(&ErrorModel::Shifted { drift, site }) => (drift, site),
+            _ => (calibration.drift, 0.0),
+        };
+        let is_format_1 = part.priors().is_none();
+        let both = if is_format_1 && calibration.new_domains {
+            format_1::DRIFT
+        } else {
+            drift.hypot(site)
+        };
         let blind_spot = calibration.blind_spot();
         for (class, lost) in calibration.false_alarms().enumerate() {
+            // Format 1 kept nothing of its flagged rows, so it scales each class by its false alarms.
+            let (lost, rounding) = if is_format_1 { (lost, 0.0) } else { (0.0, ROUNDING / rows) };
             let (share, noise) = (counts.means[class] / rows, counts.variances[class]);
             let binomial = share * (1.0 - share);
-            let error = drift.hypot(calibration.classes[class].log_odds_std_error);
-            let bias = error * (noise / rows).min(binomial);
-            let sampling = (noise / rows + lost * binomial) / rows;
+            let sensitivity = (noise / rows).min(binomial);
+            let bias = both.hypot(calibration.classes[class].log_odds_std_error) * sensitivity;
+            let sampling = (noise / rows + lost * binomial + rounding) / rows;
             shares[class] += weight * share / (1.0 - lost);
             variances[class] += weight * (sampling + bias * bias + blind_spot * blind_spot);
+            errors[class].rows += weight * sampling;
+            errors[class].group += weight * drift * sensitivity;
         }
     }
     normalise(&mut shares);
-    let normal = |(share, variance)| Posterior::mixed(share, Mixture::normal(share, variance));
-    Ok(shares.into_iter().zip(variances).map(normal).collect())
+    let belief = |k| {
+        Belief::with_errors(k, shares[k], Mixture::normal(shares[k], variances[k]), rows, errors[k])
+    };
+    Ok((0..classes).map(belief).collect())
 }
 
 fn weights(counts: &[f64], prior: f64) -> Vec<f64> {

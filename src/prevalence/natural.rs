@@ -8,7 +8,7 @@ use crate::Result;
 
 /// The distribution of natural groups, and the line from their apparent log-odds to their true
 /// offset.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Natural {
     /// The distribution of their apparent shares.
@@ -18,7 +18,7 @@ pub(super) struct Natural {
 }
 
 /// A Beta distribution, as pseudo-rows of the first and of the second class.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(super) struct Beta(pub f64, pub f64);
 
 impl Beta {

@@ -1,4 +1,4 @@
-//! The calibrated estimator for two classes.
+//! The estimator for two classes on a model's own domain.
 //!
 //! Given its group, a row is of the second class with probability q = σ(x + c), where x is its
 //! corrected log likelihood ratio. The implicit likelihood finds the group's *apparent* log-odds a.
@@ -12,27 +12,21 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use statrs::function::beta::ln_beta;
 
-use super::calibration::UNCHECKED_DRIFT;
+use super::belief::{Belief, Errors};
 use super::histogram::Cell;
 use super::mixture::{Component, Mixture};
 use super::natural::{Beta, Natural};
+use super::priors::{ErrorModel, format_1, home};
 use super::summary::VersionSummary;
-use super::{Calibration, Posterior, logit, sigmoid};
+use super::{Calibration, check_range, logit, sigmoid};
 use crate::Result;
 use crate::watch::Watch;
 
-/// The drift of a model on a kind of text that it has never seen: about 0.5 between its groups, and
-/// a bias of about 0.7 that they share.
-pub(super) const NEW_DOMAIN_DRIFT: f64 = 0.85;
-
-/// A new domain biases every row's log-odds, which raises a just when c should fall. With a bias of
-/// about 0.7 that cancels most of what a says about c.
-const NEW_DOMAIN_DAMPING: f64 = 0.15;
-
-/// The damping before any group is seen.
-pub(super) const UNCHECKED_DAMPING: f64 = 0.4;
+/// No row is more certain than this, which keeps every product of ratios finite.
+const MAX_LOG_RATIO: f64 = 25.0;
 
 /// A group's rows, as how many have each corrected likelihood ratio.
 #[derive(Default)]
@@ -68,7 +62,7 @@ impl Natural {
         let share = (f64::from(second.kept) + PRIOR_ROWS * second.prior)
             / (calibration.kept() + PRIOR_ROWS);
         let share = share.clamp(1e-6, 1.0 - 1e-6);
-        let damping = if calibration.new_domains { NEW_DOMAIN_DAMPING } else { UNCHECKED_DAMPING };
+        let damping = if calibration.new_domains { format_1::DAMPING } else { home::DAMPING };
         Self {
             shares: Beta(0.5 + 2.0 * (1.0 - share), 0.5 + 2.0 * share),
             intercept: (1.0 - damping) * logit(share),
@@ -77,10 +71,47 @@ impl Natural {
     }
 }
 
+impl Apparent {
+    /// The count of a shifted group, whose variance includes that of its share.
+    pub fn shifted_count(&self) -> Count {
+        let noise = self.count.variance;
+        Count { variance: noise + noise * noise * self.variance, ..self.count }
+    }
+}
+
 impl Group {
+    /// Pools the rows that are not flagged, each as its own version's calibration corrects it.
+    pub fn of_parts(parts: &[&VersionSummary]) -> Self {
+        let mut group = Self::default();
+        for part in parts {
+            part.histogram()
+                .inspect(|histogram| group.extend(histogram.cells(), &part.calibration));
+        }
+        group.pool_ratios();
+        group
+    }
+
+    /// Makes a group from the numbers of rows that have each log ratio.
+    pub fn of_log_ratios(cells: impl Iterator<Item = (f64, f64)>) -> Self {
+        let ratios = Vec::from_iter(
+            cells.map(|(rows, log)| (rows, log.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO).exp())),
+        );
+        Self { rows: ratios.iter().map(|cell| cell.0).sum(), ratios }
+    }
+
+    /// Adds `offset` to every log ratio.
+    pub fn with_offset(mut self, offset: f64) -> Self {
+        let odds = offset.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO).exp();
+        self.ratios.iter_mut().for_each(|cell| cell.1 *= odds);
+        self
+    }
+
+    /// Gives each cell's probability of the second class, at an offset of 0.
+    pub fn probabilities(&self) -> impl Iterator<Item = f64> {
+        self.ratios.iter().map(|(_, ratio)| ratio / (1.0 + ratio))
+    }
+
     pub fn extend(&mut self, cells: impl Iterator<Item = Cell>, calibration: &Calibration) {
-        /// No row is more certain than this, which keeps every product of ratios finite.
-        const MAX_LOG_RATIO: f64 = 25.0;
         for cell in cells {
             let log_ratio = calibration.corrected_log_ratio((cell.second / cell.first).ln());
             self.ratios.push((cell.rows, log_ratio.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO).exp()));
@@ -91,7 +122,7 @@ impl Group {
     /// Pools nearly equal ratios once there are very many. Each version of a model brings its own
     /// ratios and then visits them all, so time would otherwise be quadratic in the versions.
     /// Pooling keeps the mean log ratio, and moves a share by less than 0.00001.
-    pub fn pool_ratios(&mut self) {
+    fn pool_ratios(&mut self) {
         /// Six versions never have more than this many.
         const MAX_UNPOOLED: usize = 4096;
         const BINS_PER_LOG_UNIT: f64 = 32.0;
@@ -151,73 +182,111 @@ impl Group {
     }
 }
 
-/// The posterior of the second class's share, with its median as the estimate. `group` holds the
-/// rows of all `parts`, and each part's calibration has a say in proportion to its rows.
-pub(super) fn posterior(
-    group: &Group,
-    parts: &[VersionSummary],
-    watch: &dyn Watch,
-) -> Result<Posterior> {
+/// Estimates the second class's share, by its median. Each part's calibration has a say in proportion
+/// to its rows.
+pub(super) fn belief(parts: &[&VersionSummary], watch: &dyn Watch) -> Result<Belief> {
+    let group = Group::of_parts(parts);
     let flat = group.apparent(Beta::FLAT, 0.0);
-    let mut components = Vec::with_capacity(2 * parts.len());
+    let (mut components, mut errors) = (Vec::with_capacity(2 * parts.len()), Errors::default());
+    let mut group_variance = 0.0;
     for part in parts.iter().filter(|part| part.rows() > 0) {
         watch.check()?;
         let weight = part.rows() as f64 / group.rows;
-        let both = regimes(group, &flat, &part.calibration);
-        components.extend(both.map(|own| Component { weight: weight * own.weight, ..own }));
+        let [natural, shifted] = regimes(&group, &flat, part);
+        // Not knowing which kind a group is of is an error of that group's own.
+        let between = natural.share.weight
+            * shifted.share.weight
+            * (natural.share.mean - shifted.share.mean).powi(2);
+        group_variance += weight * between;
+        for Regime { share, rows, group } in [natural, shifted] {
+            components.push(Component { weight: weight * share.weight, ..share });
+            errors.rows += weight * share.weight * rows;
+            group_variance += weight * share.weight * group;
+        }
     }
-    let mixture = Mixture(components);
-    Ok(Posterior::mixed(mixture.quantile(0.5), mixture))
+    let (mixture, errors) =
+        (Mixture(components), Errors { group: group_variance.sqrt(), ..errors });
+    Ok(Belief::with_errors(1, mixture.quantile(0.5), mixture, group.rows, errors))
 }
 
 /// The errors that a calibration leads us to expect, in natural and in shifted groups.
-struct ExpectedErrors {
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ExpectedErrors {
     natural: Natural,
-    /// The prior probability that a group is natural. Raising it lowers the error on natural groups
-    /// a little, and raises that on shifted ones a lot.
+    /// The prior probability that a group is natural.
     natural_weight: f64,
     /// The standard deviations of the error in c, in a natural and in a shifted group.
     natural_error: f64,
     shifted_error: f64,
+    /// The part of a natural group's error that is its own, and not the calibration's.
+    drift: f64,
 }
 
 impl ExpectedErrors {
-    fn of(calibration: &Calibration) -> Self {
+    pub fn of(calibration: &Calibration) -> Self {
         let (drift, std_error) = (calibration.drift, calibration.classes[1].log_odds_std_error);
         let unchecked = || Natural::unchecked(calibration);
         let (natural, natural_weight, natural_error, shifted_error) = match calibration.natural {
-            _ if calibration.new_domains => (unchecked(), 0.85, NEW_DOMAIN_DRIFT, UNCHECKED_DRIFT),
-            Some(natural) => (natural, 0.7, drift, std_error),
-            None => (unchecked(), 0.5, drift.hypot(std_error), std_error),
+            _ if calibration.new_domains => {
+                (unchecked(), format_1::NATURAL, format_1::DRIFT, home::DRIFT)
+            }
+            Some(natural) => (natural, home::NATURAL_IF_GROUPED, drift, std_error),
+            None => (unchecked(), home::NATURAL_IF_UNGROUPED, drift.hypot(std_error), std_error),
         };
-        Self { natural, natural_weight, natural_error, shifted_error }
+        Self { natural, natural_weight, natural_error, shifted_error, drift }
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        check_range(
+            "a prior's probability of a natural group",
+            self.natural_weight,
+            1e-6..=1.0 - 1e-6,
+        )?;
+        for error in [self.natural_error, self.shifted_error, self.drift] {
+            check_range("a prior's error", error, 0.0..=20.0)?;
+        }
+        self.natural.validate()
     }
 }
 
+/// The share under one kind of group, and the parts of its variance that are the rows' and the group's.
+struct Regime {
+    share: Component,
+    rows: f64,
+    group: f64,
+}
+
 /// The share if the group is natural, and if it is shifted.
-fn regimes(group: &Group, flat: &Apparent, calibration: &Calibration) -> [Component; 2] {
-    let errors = ExpectedErrors::of(calibration);
+fn regimes(group: &Group, flat: &Apparent, part: &VersionSummary) -> [Regime; 2] {
+    let calibration = &part.calibration;
+    let (errors, lost) = match part.priors().map(|priors| &priors.errors) {
+        Some(ErrorModel::Regimes(errors)) => (*errors, [0.0; 2]),
+        // Format 1 kept nothing of its flagged rows, so it scales each class by its false alarms.
+        _ => {
+            let mut false_alarms = calibration.false_alarms();
+            let lost = std::array::from_fn(|_| false_alarms.next().unwrap_or(0.0));
+            (ExpectedErrors::of(calibration), lost)
+        }
+    };
     let apparent = group.apparent(errors.natural.shares, flat.log_odds);
     let weight = sigmoid(logit(errors.natural_weight) + apparent.evidence - flat.evidence);
     let natural = group.count(errors.natural.offset(apparent.log_odds));
-    let noise = flat.count.variance;
-    let shifted = Count { variance: noise + noise * noise * flat.variance, ..flat.count };
+    let regime = |weight, count: Count, error: f64, drift: f64| {
+        let rows = group.rows;
+        let (first, second) = ((rows - count.mean) / (1.0 - lost[0]), count.mean / (1.0 - lost[1]));
+        let mean = (second / (first + second)).clamp(0.0, 1.0);
+        let binomial = mean * (1.0 - mean);
+        let set_aside = binomial * (mean * lost[0] + (1.0 - mean) * lost[1]);
+        // An error in every row's log-odds moves the count by that error times the count's variance.
+        let sensitivity = (count.variance / rows).min(binomial);
+        let (bias, sampling) = (error * sensitivity, (count.variance / rows + set_aside) / rows);
+        let variance = sampling + bias * bias + calibration.blind_spot().powi(2);
+        let group = (drift.min(error) * sensitivity).powi(2);
+        Regime { share: Component::new(weight, mean, variance), rows: sampling, group }
+    };
     [
-        share(weight, natural, errors.natural_error, group.rows, calibration),
-        share(1.0 - weight, shifted, errors.shifted_error, group.rows, calibration),
+        regime(weight, natural, errors.natural_error, errors.drift),
+        regime(1.0 - weight, flat.shifted_count(), errors.shifted_error, 0.0),
     ]
-}
-
-/// Turns a count among the rows in distribution into a share among all the genuine rows.
-fn share(weight: f64, count: Count, error: f64, rows: f64, calibration: &Calibration) -> Component {
-    let mut false_alarms = calibration.false_alarms();
-    let lost: [f64; 2] = std::array::from_fn(|_| false_alarms.next().unwrap_or(0.0));
-    let (first, second) = ((rows - count.mean) / (1.0 - lost[0]), count.mean / (1.0 - lost[1]));
-    let mean = (second / (first + second)).clamp(0.0, 1.0);
-    let binomial = mean * (1.0 - mean);
-    let set_aside = binomial * (mean * lost[0] + (1.0 - mean) * lost[1]);
-    // An error in every row's log-odds moves the count by that error times the count's variance.
-    let bias = error * (count.variance / rows).min(binomial);
-    let sampling = (count.variance / rows + set_aside) / rows;
-    Component::new(weight, mean, sampling + bias * bias + calibration.blind_spot().powi(2))
 }

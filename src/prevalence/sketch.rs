@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use super::Calibration;
-use super::summary::{MAX_ROWS, VersionSummary};
+use super::flagged::TIERS;
+use super::summary::{MAX_ROWS, Tally, VersionSummary};
+use super::{Adjustment, Calibration, NewSite};
 use crate::error::{listed, quoted, within_limit};
-use crate::opinion::{Labels, Opinion, Origin};
+use crate::opinion::{Fingerprint, Labels, Opinion, Origin};
 use crate::{Error, Result};
 
 /// The most versions in one sketch: ten years of nightly training.
@@ -15,10 +16,11 @@ pub(super) const MAX_PARTS: usize = 4000;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sketch {
     labels: Labels,
-    /// There is one part for each model version, in order of origin, and always at least one.
+    /// There is at least one part. They are in the order of their keys, which start with the origin.
     parts: Vec<VersionSummary>,
     /// The rows of all the parts, flagged or not. It keeps a merge from visiting every part.
     total_rows: u64,
+    adjustment: Option<Box<Adjustment>>,
 }
 
 impl Sketch {
@@ -29,21 +31,40 @@ impl Sketch {
         positive: Option<usize>,
         calibration: Calibration,
     ) -> Result<Self> {
-        let parts = vec![VersionSummary::new(Some(origin), positive, calibration)];
-        Self::checked(labels, parts)
+        Self::checked(
+            labels,
+            vec![VersionSummary::new(Some(origin), positive, calibration, None, None)],
+        )
+    }
+
+    /// Does what [`Self::new`] does, for a version whose weights are known. `site` is what its manifest
+    /// says of the user's site.
+    pub(crate) fn with_weights(
+        origin: Origin,
+        labels: Labels,
+        positive: Option<usize>,
+        calibration: Calibration,
+        weights: Fingerprint,
+        site: Option<&NewSite>,
+    ) -> Result<Self> {
+        Self::checked(
+            labels,
+            vec![VersionSummary::new(Some(origin), positive, calibration, Some(weights), site)],
+        )
     }
 
     /// A sketch of no rows, ready for opinions that no model made.
     pub fn without_model(classes: usize) -> Result<Self> {
         let labels = Labels::numbered(classes)?;
         let calibration = Calibration::from_prior(&vec![1.0 / classes as f64; classes])?;
-        let parts = vec![VersionSummary::new(None, (classes == 2).then_some(1), calibration)];
-        Ok(Self { labels, parts, total_rows: 0 })
+        let parts =
+            vec![VersionSummary::new(None, (classes == 2).then_some(1), calibration, None, None)];
+        Ok(Self { labels, parts, total_rows: 0, adjustment: None })
     }
 
     /// Adds an opinion whose origin this sketch already knows, from `new` or from a merge.
     pub fn add(&mut self, opinion: &Opinion) -> Result<()> {
-        let part = self.find(opinion.origin()).map_err(|_| {
+        let part = self.places_of(opinion.origin()).next_back().ok_or_else(|| {
             Error::invalid("an opinion's model", "known to the sketch", describe(opinion.origin()))
         })?;
         self.add_to(part, opinion.dirichlet().alpha(), opinion.is_ood())
@@ -71,15 +92,22 @@ impl Sketch {
                 "Group by enn_model() and enn_version(), or score the rows again with one model.",
             ));
         }
+        if self.adjustment != other.adjustment {
+            return Err(Error::unsuitable(
+                "cannot merge sketches unless one audit has adjusted them all, or none",
+                "Merge the sketches first, and then call enn_adjust().",
+            ));
+        }
         let rows = self.total_rows + other.total_rows;
         within_limit("the number of rows in a sketch", rows as usize, MAX_ROWS as usize)?;
         for part in other.parts() {
-            match self.find(part.origin.as_ref()) {
-                Ok(at) => self.parts[at].merge(part)?,
-                Err(at) => {
+            let place = self.parts.partition_point(|own| own.key() < part.key());
+            match self.parts.get_mut(place).filter(|own| own.key() == part.key()) {
+                Some(own) => own.merge(part)?,
+                None => {
                     let parts = self.parts().len() + 1;
                     within_limit("the number of model versions in a group", parts, MAX_PARTS)?;
-                    self.parts.insert(at, part.clone());
+                    self.parts.insert(place, part.clone());
                 }
             }
             self.total_rows += part.rows() + part.ood;
@@ -120,8 +148,48 @@ impl Sketch {
         &self.parts
     }
 
-    pub(super) fn find(&self, origin: Option<&Origin>) -> Result<usize, usize> {
-        self.parts().binary_search_by(|part| part.origin.as_ref().cmp(&origin))
+    fn places_of(&self, origin: Option<&Origin>) -> std::ops::Range<usize> {
+        let start = self.parts.partition_point(|part| part.origin.as_ref() < origin);
+        start..self.parts.partition_point(|part| part.origin.as_ref() <= origin)
+    }
+
+    pub(super) fn parts_of(&self, origin: Option<&Origin>) -> &[VersionSummary] {
+        &self.parts[self.places_of(origin)]
+    }
+
+    /// Gives the sketch as an audit corrects it.
+    pub fn adjusted(self, adjustment: Adjustment) -> Result<Self> {
+        if self.adjustment.is_some() {
+            let hint =
+                "Adjust the original sketch. To use two audits, merge them with enn_audit().";
+            return Err(Error::unsuitable("the sketch has already been adjusted", hint));
+        }
+        adjustment.validate(&self.labels)?;
+        self.parts.iter().try_for_each(|part| adjustment.accept(part))?;
+        Ok(Self { adjustment: Some(Box::new(adjustment)), ..self })
+    }
+
+    pub(super) fn adjustment(&self) -> Option<&Adjustment> {
+        self.adjustment.as_deref()
+    }
+
+    pub fn has_rows_of_format_1(&self) -> bool {
+        self.parts.iter().any(|part| part.details.is_none())
+    }
+
+    /// Counts the flagged rows of format 1, which it kept nothing else of.
+    pub fn uncorrectable_rows(&self) -> u64 {
+        self.parts.iter().filter(|part| part.details.is_none()).map(|part| part.ood).sum()
+    }
+
+    /// Sums the tallies of all the rows, flagged or not. It gives `None` if some were only counted.
+    pub(super) fn tallies_of_all_rows(&self) -> Option<Vec<Tally>> {
+        let mut sums = vec![Tally::default(); self.labels.len()];
+        for part in &self.parts {
+            let flagged = (0..TIERS).filter_map(|tier| Some(&part.tier(tier)?.tallies));
+            flagged.chain([&part.tallies]).for_each(|more| Tally::merge_all(&mut sums, more));
+        }
+        (self.uncorrectable_rows() == 0).then_some(sums)
     }
 
     fn owner(&self) -> String {
@@ -137,7 +205,8 @@ impl Sketch {
     /// The name of each model that made its opinions.
     #[cfg(feature = "pg")]
     pub(crate) fn model_names(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| Some(part.origin.as_ref()?.model()))
+        let audited = self.adjustment.iter().flat_map(|adjustment| adjustment.origins());
+        self.parts.iter().map(|part| &part.origin).chain(audited).flatten().map(Origin::model)
     }
 
     /// A sketch of parts that came from anywhere, checking everything.
@@ -145,7 +214,7 @@ impl Sketch {
         if !(1..=MAX_PARTS).contains(&parts.len()) {
             return Err(malformed(format!("it has {} versions", parts.len())));
         }
-        if !parts.is_sorted_by(|a, b| a.origin < b.origin) {
+        if !parts.is_sorted_by(|a, b| a.key() < b.key()) {
             return Err(malformed("its versions are out of order"));
         }
         parts.iter().try_for_each(|part| part.validate(labels.len())).map_err(malformed)?;
@@ -153,7 +222,7 @@ impl Sketch {
         if total_rows > MAX_ROWS {
             return Err(malformed("it has too many rows"));
         }
-        Ok(Self { labels, parts, total_rows })
+        Ok(Self { labels, parts, total_rows, adjustment: None })
     }
 }
 

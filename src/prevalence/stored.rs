@@ -1,5 +1,8 @@
 //! The two stored forms of a sketch. Both hold its format, its labels and its parts, in that order:
 //! the text form as one JSON object, and the binary form in the encoding of the `postcard` crate.
+//!
+//! Format 2 goes on with the details of each part, which a part from format 1 lacks, and an audit's
+//! adjustment. A sketch that has neither is still written in format 1.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,14 +10,16 @@ use std::str::FromStr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Adjustment;
 use super::sketch::{MAX_PARTS, Sketch, malformed};
-use super::summary::VersionSummary;
+use super::summary::{Details, VersionSummary};
 use crate::error::{quoted, within_limit};
 use crate::opinion::{Labels, MAX_CLASSES};
 use crate::watch::{Unwatched, Watch};
 use crate::{Error, Result, bounded, memory};
 
-const FORMAT: u8 = 1;
+const NEWEST_FORMAT: u8 = 2;
+const WHAT: &str = "prevalence sketch";
 
 /// This is the limit on the size of the binary form.
 const MAX_BYTES: usize = 256 << 20;
@@ -24,28 +29,77 @@ const MAX_BYTES: usize = 256 << 20;
 pub(super) const MEMORY_PER_BYTE: usize = 32;
 
 #[derive(Serialize)]
-struct Written<'a> {
+pub(super) struct Written<'a> {
     format: u8,
     labels: &'a Labels,
     parts: &'a [VersionSummary],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more: Option<WrittenMore<'a>>,
+}
+
+#[derive(Serialize)]
+struct WrittenMore<'a> {
+    details: Vec<Option<&'a Details>>,
+    adjustment: Option<&'a Adjustment>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Parsed {
+pub(super) struct Parsed {
     format: u8,
     labels: Labels,
-    #[serde(deserialize_with = "parts")]
+    #[serde(deserialize_with = "one_per_part")]
     parts: Vec<VersionSummary>,
+    #[serde(default)]
+    more: Option<More>,
 }
 
-fn parts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<VersionSummary>, D::Error> {
-    bounded::list(deserializer, "the number of model versions", MAX_PARTS)
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct More {
+    #[serde(deserialize_with = "one_per_part")]
+    details: Vec<Option<Box<Details>>>,
+    adjustment: Option<Adjustment>,
+}
+
+fn one_per_part<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    list: D,
+) -> Result<Vec<T>, D::Error> {
+    bounded::list(list, "the number of model versions", MAX_PARTS)
+}
+
+impl Parsed {
+    pub fn checked(self) -> Result<Sketch> {
+        let Self { format, labels, mut parts, more } = self;
+        check_format(format)?;
+        let Some(More { details, adjustment }) = more else {
+            return if format == 1 {
+                Sketch::checked(labels, parts)
+            } else {
+                Err(malformed("it lacks its details"))
+            };
+        };
+        if format == 1 || details.len() != parts.len() {
+            return Err(malformed("its details do not match its format and its versions"));
+        }
+        parts.iter_mut().zip(details).for_each(|(part, details)| part.details = details);
+        adjustment.into_iter().try_fold(Sketch::checked(labels, parts)?, |sketch, adjustment| {
+            sketch.adjusted(adjustment).map_err(malformed)
+        })
+    }
 }
 
 impl Sketch {
-    fn written(&self) -> Written<'_> {
-        Written { format: FORMAT, labels: self.labels(), parts: self.parts() }
+    pub(super) fn written(&self) -> Written<'_> {
+        let details = Vec::from_iter(self.parts().iter().map(|part| part.details.as_deref()));
+        let is_old = details.iter().all(Option::is_none) && self.adjustment().is_none();
+        let more = (!is_old).then(|| WrittenMore { details, adjustment: self.adjustment() });
+        Written {
+            format: if is_old { 1 } else { NEWEST_FORMAT },
+            labels: self.labels(),
+            parts: self.parts(),
+            more,
+        }
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -62,17 +116,19 @@ impl Sketch {
     pub(crate) fn from_bytes_watched(mut bytes: &[u8], watch: &dyn Watch) -> Result<Self> {
         within_limit("the size of a sketch in bytes", bytes.len(), MAX_BYTES)?;
         // Another format is laid out differently, and would be reported as nonsense.
-        check_format(take(&mut bytes)?)?;
-        within_limit("the number of classes", take(&mut { bytes })?, MAX_CLASSES)?;
+        let format = take(&mut bytes, WHAT)?;
+        check_format(format)?;
+        within_limit("the number of classes", take(&mut { bytes }, WHAT)?, MAX_CLASSES)?;
         memory::require("read the sketch", MEMORY_PER_BYTE * bytes.len())?;
-        let (labels, versions) = (take(&mut bytes)?, take(&mut bytes)?);
+        let (labels, versions) = (take(&mut bytes, WHAT)?, take(&mut bytes, WHAT)?);
         within_limit("the number of model versions in a group", versions, MAX_PARTS)?;
-        let part = |_| watch.check().and_then(|()| take(&mut bytes));
+        let part = |_| watch.check().and_then(|()| take(&mut bytes, WHAT));
         let parts = (0..versions).map(part).collect::<Result<_>>()?;
+        let more = if format == 1 { None } else { take(&mut bytes, WHAT)? };
         if !bytes.is_empty() {
             return Err(malformed(format!("{} bytes follow its end", bytes.len())));
         }
-        Self::checked(labels, parts)
+        Parsed { format, labels, parts, more }.checked()
     }
 
     pub(crate) fn from_text_watched(text: &str, watch: &dyn Watch) -> Result<Self> {
@@ -80,12 +136,10 @@ impl Sketch {
             let cause = cause.to_string().replace(char::is_control, " ");
             Error::malformed(format!("prevalence sketch {}", quoted(text)), cause)
         };
-        let Parsed { format, labels, parts } =
-            bounded::from_json(text, watch)?.map_err(unreadable)?;
-        check_format(format)?;
+        let parsed: Parsed = bounded::from_json(text, watch)?.map_err(unreadable)?;
         // Its binary form is written next, into a buffer that doubles as it grows.
         memory::require("store the sketch", 2 * text.len())?;
-        Self::checked(labels, parts)
+        parsed.checked()
     }
 }
 
@@ -104,19 +158,20 @@ impl FromStr for Sketch {
     }
 }
 
-/// Reads one value off the front of `bytes`.
-fn take<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+/// Reads one value off the front of `bytes`, which are those of a `what`.
+pub(super) fn take<T: DeserializeOwned>(bytes: &mut &[u8], what: &str) -> Result<T> {
     let value;
     (value, *bytes) = postcard::take_from_bytes(bytes).map_err(|cause| match cause {
         // postcard drops the message of a check that failed.
         postcard::Error::SerdeDeCustom => {
-            malformed("a value or the length of a list is outside its limits")
+            Error::malformed(what, "a value or the length of a list is outside its limits")
         }
-        cause => malformed(cause),
+        cause => Error::malformed(what, cause),
     })?;
     Ok(value)
 }
 
 fn check_format(format: u8) -> Result<()> {
-    if format == FORMAT { Ok(()) } else { Err(malformed(Error::invalid("format", FORMAT, format))) }
+    let refused = || malformed(Error::invalid("format", format!("1 or {NEWEST_FORMAT}"), format));
+    (1..=NEWEST_FORMAT).contains(&format).then_some(()).ok_or_else(refused)
 }

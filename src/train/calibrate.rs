@@ -11,7 +11,7 @@ use crate::arch::Architecture;
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Evaluation, Report, alarm_threshold};
 use crate::model::options::{Options, TrainingMethod};
-use crate::model::{Checkpoint, Density, Fading, Head, Manifest, ModelFile, Signals};
+use crate::model::{Checkpoint, Density, Fading, Head, LabelScores, Manifest, ModelFile, Signals};
 use crate::opinion::{Fingerprint, Origin};
 use crate::prevalence::{Calibration, LabeledRow};
 use crate::watch::{Progress, Stage, Watch};
@@ -126,6 +126,7 @@ impl Holdout {
         // a model on a new domain.
         if split.texts.teacher.is_none() {
             manifest.calibration = Calibration::fit_watched(&split.prior()?, &held_out, watch)?;
+            manifest.label_scores = LabelScores::of(&held_out);
         }
         self.report(manifest, &validation, &outliers)
     }

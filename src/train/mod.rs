@@ -69,6 +69,9 @@ pub fn train(
         truncation: options.truncation,
         cascade: None,
         merged: None,
+        site: None,
+        before_update: None,
+        label_scores: None,
     };
     remark_on_outliers(options.method, &split, watch);
     let mut checkpoint = Checkpoint { manifest, files: Default::default() };

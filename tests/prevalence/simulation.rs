@@ -27,10 +27,21 @@ impl Classifier {
 
     /// `tilt` is added to the log likelihood of the last class.
     pub fn row(&self, class: usize, tilt: f64, rng: &mut impl Rng) -> LabeledRow {
+        self.row_with_skill(class, 0.0, tilt, rng)
+    }
+
+    /// The class's own feature is raised by `skill` more than the model believes.
+    pub fn row_with_skill(
+        &self,
+        class: usize,
+        skill: f64,
+        tilt: f64,
+        rng: &mut impl Rng,
+    ) -> LabeledRow {
         let last = self.prior.len() - 1;
         let weight = |(k, prior): (usize, &f64)| {
-            let feature =
-                rng.sample::<f64, _>(StandardNormal) + self.separation * f64::from(k == class);
+            let feature = rng.sample::<f64, _>(StandardNormal)
+                + (self.separation + skill) * f64::from(k == class);
             let log_likelihood = self.separation * feature + tilt * f64::from(k == last);
             prior * (self.sharpness * log_likelihood).exp()
         };
@@ -96,17 +107,23 @@ pub struct Record {
     trials: f64,
     covered: f64,
     error: f64,
+    width: f64,
 }
 
 impl Record {
     pub fn add(&mut self, found: &Estimate, truth: f64) {
         self.trials += 1.0;
+        self.width += found.upper - found.lower;
         self.covered += f64::from((found.lower..=found.upper).contains(&truth));
         self.error += (found.share.unwrap() - truth).abs();
     }
 
     pub fn coverage(&self) -> f64 {
         self.covered / self.trials
+    }
+
+    pub fn width(&self) -> f64 {
+        self.width / self.trials
     }
 
     pub fn error(&self) -> f64 {

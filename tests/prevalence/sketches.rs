@@ -116,10 +116,20 @@ fn mixing_label_sets_names_both() {
 }
 
 /// Whatever a reader accepts must give sane answers.
-fn exercise(sketch: &Sketch) {
+pub fn exercise(sketch: &Sketch) {
     let mut doubled = sketch.clone();
     if doubled.merge(sketch).is_ok() {
         assert_eq!(Sketch::from_bytes(&doubled.to_bytes().unwrap()).unwrap(), doubled);
+    }
+    let level = Level::DEFAULT;
+    if let Ok(Some(found)) = sketch.compare(&doubled, Some("1"), level, false, &Unwatched) {
+        assert!(
+            found.lower <= found.upper && (0.0..=1.0).contains(&found.prob_greater),
+            "{found:?}"
+        );
+    }
+    for found in sketch.prediction_powered(level).unwrap_or_default() {
+        assert!(found.lower <= found.upper, "{found:?}");
     }
     for method in Estimator::ALL {
         for found in sketch.estimates(Level::DEFAULT, method, &Unwatched).unwrap_or_default() {

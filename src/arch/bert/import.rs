@@ -90,6 +90,9 @@ impl Foreign {
             truncation: Truncation::End,
             cascade: None,
             merged: (classes < outputs).then_some(class_of_output),
+            site: None,
+            before_update: None,
+            label_scores: None,
         };
         manifest.format = manifest.needed_format();
         let mut checkpoint = Checkpoint { manifest, files: BTreeMap::new() };

@@ -1,17 +1,20 @@
 //! Prevalence in SQL: the sketch type, the aggregates, and calibration on labeled groups.
 
 mod accessors;
+mod audit;
 mod labeled;
 mod opinions;
 mod readme;
+mod remarks;
 mod request;
 mod sketch;
 mod texts;
 
 use super::catalog;
 use super::error::Result;
+use super::server::local::backend_local;
 use super::server::rows::Record;
-use crate::opinion::Origin;
+use crate::opinion::{Opinion, Origin};
 use crate::prevalence::{Estimate, Sketch};
 
 /// The columns of `prevalence_estimate`.
@@ -26,9 +29,28 @@ fn estimate_record(estimate: Option<Result<Estimate>>) -> Result<Record<Estimate
     Ok(Record(estimate.transpose()?.map(estimate_row)))
 }
 
-/// A sketch of no rows, with the labels and calibration of a version.
+backend_local! {
+    /// The last empty sketch that was made. Each group of an aggregate starts from a copy of it.
+    static LAST_EMPTY: Option<(Origin, Sketch)>;
+}
+
+/// A sketch of no rows, with the labels, the calibration and the priors of a version.
 fn empty_sketch(origin: Origin) -> Result<Sketch> {
-    let manifest = catalog::manifest_of(&origin)?;
-    let (labels, calibration) = (manifest.labels.clone(), manifest.calibration.clone());
-    Ok(Sketch::new(origin, labels, manifest.positive, calibration)?)
+    let known = |last: &Option<(Origin, Sketch)>| {
+        Some(last.as_ref().filter(|it| it.0 == origin)?.1.clone())
+    };
+    if let Some(sketch) = LAST_EMPTY.with(|last| known(&last.borrow())) {
+        return Ok(sketch);
+    }
+    let sketch = catalog::manifest_of(&origin)?.empty_sketch(origin.clone())?;
+    LAST_EMPTY.with(|last| last.replace(Some((origin, sketch.clone()))));
+    Ok(sketch)
+}
+
+/// A sketch of no rows that can take this opinion.
+fn sketch_for(opinion: &Opinion) -> Result<Sketch> {
+    match opinion.origin() {
+        Some(origin) => empty_sketch(origin.clone()),
+        None => Ok(Sketch::without_model(opinion.dirichlet().classes())?),
+    }
 }

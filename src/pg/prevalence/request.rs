@@ -39,6 +39,7 @@ pub fn level_or_default(level: Option<f64>) -> Result<Level> {
 /// Computes the estimate that a finished state was asked for.
 pub fn answer(state: &Accumulator) -> Result<Estimate> {
     let Request { label, level } = Request::from_bytes(&state.request)?;
+    super::remarks::on_flags(&state.sketch);
     Ok(state.sketch.estimate(
         label.as_deref(),
         level_or_default(level)?,

@@ -36,7 +36,7 @@ fn enn_sketch_out(stored: Borrowed<Sketch>) -> Result<Literal<'static>> {
 fn enn_sketch_receive(bytes: Received) -> Result<Encoded<Sketch>> {
     let sketch = Sketch::from_bytes_watched(bytes.0, &Interrupts)
         .map_err(Error::coded(Code::ERRCODE_INVALID_BINARY_REPRESENTATION))?;
-    write_sketch(&storable(sketch))
+    write_sketch(storable(&sketch))
 }
 
 /// A state is written as its request in hexadecimal, a colon, and its sketch.
@@ -62,11 +62,13 @@ fn enn_state_in(Literal(text): Literal) -> Result<Encoded<Accumulator>> {
 
 fn parse(text: &str) -> Result<Sketch> {
     let sketch = Sketch::from_text_watched(text, &Interrupts);
-    sketch.map(storable).map_err(Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION))
+    let sketch = sketch.map_err(Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION))?;
+    storable(&sketch);
+    Ok(sketch)
 }
 
 /// A sketch that the database's encoding cannot print would fail every later dump of its table.
-fn storable(sketch: Sketch) -> Sketch {
+pub fn storable(sketch: &Sketch) -> &Sketch {
     let labels = sketch.labels().iter().map(String::as_str);
     labels.chain(sketch.model_names()).for_each(require_storable);
     sketch

@@ -3,7 +3,7 @@
 //! The groups of one aggregate share a queue of texts, so that batches stay full however small and
 //! interleaved the groups are. The queue is scored when it is full, and before any state is read.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 use super::request::{Request, answer, merge, require_same};
@@ -21,13 +21,6 @@ use crate::pg::server::value::{Borrowed, Bytea, Encoded};
 use crate::pg::{runtime, scorer};
 use crate::prevalence::{Accumulator, Sketch};
 
-/// The memory that a new group claims for each class. It claims more when its sketch outgrows that.
-const BYTES_PER_CLASS: usize = 1024;
-
-/// Each time that the groups of an aggregate have claimed this much more, there must be room for
-/// several times as much.
-const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
-
 export!(enn_add_text, enn_combine_texts, enn_serialize_texts, enn_deserialize_texts);
 export!(enn_texts_estimate, enn_texts_sketch);
 
@@ -38,11 +31,6 @@ struct Group {
     queue: Option<Rc<Queue>>,
     /// It is `None` for a state that came from a worker, which is merged and dropped at once.
     memory: Option<GroupMemory>,
-    claimed_bytes: Cell<usize>,
-}
-
-thread_local! {
-    static CLAIMED_SINCE_CHECK: Cell<usize> = const { Cell::new(0) };
 }
 
 /// The texts that wait to be scored by one version. Its references to groups are weak, because the
@@ -96,7 +84,7 @@ impl Group {
         queue: Option<Rc<Queue>>,
     ) -> Result<Internal<'_, Self>> {
         let (state, memory) = (RefCell::new(state), Some(GroupMemory::of(call)?));
-        let group = Self { state, queue, memory, claimed_bytes: Cell::new(0) };
+        let group = Self { state, queue, memory };
         group.claim_memory()?;
         Internal::for_group(call, group)
     }
@@ -106,30 +94,20 @@ impl Group {
         self.claim_memory()
     }
 
-    /// Claims as much of the server's memory as the sketch has of Rust's, so that a hash aggregation
-    /// spills in time, and so that running out of memory is an error and not an abort.
     fn claim_memory(&self) -> Result<()> {
         let sketch = &self.state.borrow().sketch;
-        let least = BYTES_PER_CLASS * sketch.labels().len();
-        let (needed, claimed) = (sketch.heap_bytes().max(least), self.claimed_bytes.get());
-        if needed <= claimed {
-            return Ok(());
-        }
-        let more = needed.max(2 * claimed) - claimed;
-        self.claimed_bytes.set(claimed + more);
-        self.memory.iter().for_each(|memory| memory.claim(more));
-        let unchecked = CLAIMED_SINCE_CHECK.take() + more;
-        if unchecked < BYTES_BETWEEN_CHECKS {
-            CLAIMED_SINCE_CHECK.set(unchecked);
-            return Ok(());
-        }
-        Ok(memory::require("hold the groups", 16 * BYTES_BETWEEN_CHECKS + 2 * needed)?)
+        self.memory
+            .as_ref()
+            .map_or(Ok(()), |it| it.cover(sketch.heap_bytes(), sketch.labels().len()))
     }
 
     /// Lends the state with every row counted.
     fn settled<T>(&self, read: impl FnOnce(&Accumulator) -> Result<T>) -> Result<T> {
         self.queue.as_ref().map_or(Ok(()), |queue| queue.score())?;
-        memory::require("finish the group", 4 * self.claimed_bytes.get())?;
+        memory::require(
+            "finish the group",
+            4 * self.memory.as_ref().map_or(0, GroupMemory::claimed_bytes),
+        )?;
         read(&self.state.borrow())
     }
 }
@@ -187,7 +165,7 @@ fn enn_deserialize_texts<'call>(
     _: Option<Unused>,
 ) -> Result<Internal<'call, Group>> {
     let state = RefCell::new(bytes.read(unpack)?);
-    let group = Group { state, queue: None, memory: None, claimed_bytes: Cell::new(0) };
+    let group = Group { state, queue: None, memory: None };
     Ok(Internal::for_row(call, group))
 }
 

@@ -67,32 +67,58 @@ impl<T: SqlType> SqlType for FlatState<'_, T> {
 
 /// The memory context of one group. The server cannot see Rust's memory, so a state claims as much
 /// of the server's, by which a hash aggregation knows when to spill.
-#[derive(Clone)]
-pub struct GroupMemory(Rc<Cell<Option<pg_sys::MemoryContext>>>);
+pub struct GroupMemory {
+    context: Rc<Cell<Option<pg_sys::MemoryContext>>>,
+    claimed_bytes: Cell<usize>,
+}
 
-/// Lives in the context, and tells the handles when that is reset.
-struct Expiry(GroupMemory);
+/// The memory that a new group claims for each class. It claims more when its state outgrows that.
+const BYTES_PER_CLASS: usize = 1024;
+
+/// Each time that the groups of an aggregate have claimed this much more, there must be room for
+/// several times as much.
+const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
+
+thread_local! {
+    static CLAIMED_SINCE_CHECK: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Lives in the context, and tells the handle when that is reset.
+struct Expiry(Rc<Cell<Option<pg_sys::MemoryContext>>>);
 
 impl Drop for Expiry {
     fn drop(&mut self) {
-        self.0.0.set(None);
+        self.0.set(None);
     }
 }
 
 impl GroupMemory {
     pub fn of(call: &Call) -> Result<Self> {
         let context = group_context(call)?;
-        let memory = Self(Rc::new(Cell::new(Some(context))));
-        PgMemoryContexts::For(context).leak_and_drop_on_delete(Expiry(memory.clone()));
-        Ok(memory)
+        let handle = Rc::new(Cell::new(Some(context)));
+        PgMemoryContexts::For(context).leak_and_drop_on_delete(Expiry(Rc::clone(&handle)));
+        Ok(Self { context: handle, claimed_bytes: Cell::new(0) })
     }
 
-    /// Holds `bytes` more until the group ends.
-    pub fn claim(&self, bytes: usize) {
-        if let Some(context) = self.0.get() {
-            // SAFETY: the context is alive, or `Expiry` would have removed it.
-            unsafe { pg_sys::MemoryContextAllocHuge(context, bytes) };
+    pub fn claimed_bytes(&self) -> usize {
+        self.claimed_bytes.get()
+    }
+
+    /// Holds at least `bytes` until the group ends. Running out of memory is then an error, and not an
+    /// abort.
+    pub fn cover(&self, bytes: usize, classes: usize) -> Result<()> {
+        let (needed, claimed) = (bytes.max(BYTES_PER_CLASS * classes), self.claimed_bytes.get());
+        let Some(context) = self.context.get().filter(|_| needed > claimed) else { return Ok(()) };
+        let more = needed.max(2 * claimed) - claimed;
+        self.claimed_bytes.set(claimed + more);
+        // SAFETY: the context is alive, or `Expiry` would have removed it.
+        unsafe { pg_sys::MemoryContextAllocHuge(context, more) };
+        let unchecked = CLAIMED_SINCE_CHECK.take() + more;
+        if unchecked < BYTES_BETWEEN_CHECKS {
+            CLAIMED_SINCE_CHECK.set(unchecked);
+            return Ok(());
         }
+        Ok(crate::memory::require("hold the groups", 16 * BYTES_BETWEEN_CHECKS + 2 * needed)?)
     }
 }
 

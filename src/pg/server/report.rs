@@ -8,12 +8,21 @@ use super::text;
 use crate::pg::error::{Code, Error};
 
 pub fn notice(message: &str) {
-    let mut data =
-        error_data(pg_sys::NOTICE, &Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message));
-    // SAFETY: the server copies the message, which is ours to free.
+    remark(pg_sys::NOTICE, &Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message));
+}
+
+pub fn warning(message: &str, hint: &str) {
+    remark(pg_sys::WARNING, &Error::new(Code::ERRCODE_WARNING, message).with_hint(hint));
+}
+
+fn remark(level: u32, remark: &Error) {
+    let mut data = error_data(level, remark);
+    // SAFETY: the server copies the texts, which are ours to free.
     unsafe {
         pg_sys::ThrowErrorData(&mut data);
-        pg_sys::pfree(data.message.cast());
+        for text in [data.message, data.hint].into_iter().filter(|text| !text.is_null()) {
+            pg_sys::pfree(text.cast());
+        }
     }
 }
 

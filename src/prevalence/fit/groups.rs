@@ -2,12 +2,12 @@
 
 use super::LabeledRow;
 use crate::Result;
-use crate::prevalence::calibration::UNCHECKED_DRIFT;
 use crate::prevalence::histogram::Histogram;
 use crate::prevalence::lattice::Lattice;
 use crate::prevalence::multiclass::Counts;
 use crate::prevalence::natural::{Beta, Natural};
-use crate::prevalence::regimes::{Group, UNCHECKED_DAMPING};
+use crate::prevalence::priors::home;
+use crate::prevalence::regimes::Group;
 use crate::prevalence::{Calibration, logit, sigmoid, softmax};
 use crate::watch::Watch;
 
@@ -46,7 +46,7 @@ pub(super) fn fit(
 fn drifts() -> impl Iterator<Item = (f64, f64)> {
     const SPREAD: f64 = 0.6;
     let steps = (-30..=16).map(|step| f64::from(step) / 10.0);
-    steps.map(|log| (UNCHECKED_DRIFT * log.exp(), -0.5 * (log / SPREAD).powi(2)))
+    steps.map(|log| (home::DRIFT * log.exp(), -0.5 * (log / SPREAD).powi(2)))
 }
 
 fn log_normal_density(error: f64, variance: f64) -> f64 {
@@ -97,7 +97,7 @@ fn natural_groups(
     let apparent: Vec<f64> =
         groups.iter().map(|group| group.apparent(shares, centre).log_odds).collect();
 
-    let (mut natural, mut drift) = (Natural { shares, ..unchecked }, UNCHECKED_DRIFT);
+    let (mut natural, mut drift) = (Natural { shares, ..unchecked }, home::DRIFT);
     for _ in 0..ROUNDS {
         watch.check()?;
         // Each group's true offset, to first order around the current line.
@@ -193,7 +193,7 @@ impl Line {
         let (mut ones, mut xs, mut squares) = (HEIGHT_PRECISION, 0.0, SLOPE_PRECISION);
         let (mut ys, mut products, mut evidence) = (0.0, 0.0, 0.0);
         for &Point { x, y, noise } in points {
-            let (y, variance) = (y - UNCHECKED_DAMPING * x, noise + drift * drift);
+            let (y, variance) = (y - home::DAMPING * x, noise + drift * drift);
             ones += 1.0 / variance;
             xs += x / variance;
             squares += x * x / variance;
@@ -207,6 +207,6 @@ impl Line {
         evidence += (height * ys + slope * products - determinant.ln()) / 2.0;
         // A new group's x is taken to have mean 0 and variance 1.
         let variance = drift * drift + (squares + ones) / determinant;
-        (Self { height, slope: slope + UNCHECKED_DAMPING, variance }, evidence)
+        (Self { height, slope: slope + home::DAMPING, variance }, evidence)
     }
 }

@@ -7,6 +7,8 @@ mod rows;
 use std::collections::BTreeMap;
 
 use super::Calibration;
+use super::calibration::Class;
+use super::counting::proportion_variance;
 use crate::error::within_limit;
 use crate::opinion::Dirichlet;
 use crate::watch::{Unwatched, Watch};
@@ -46,6 +48,52 @@ impl Calibration {
             groups::fit(&mut calibration, groups, watch)?;
         }
         Ok(calibration)
+    }
+
+    /// Records that these rows' groups were seen, if they have more than were seen before.
+    pub(crate) fn with_groups_of(self, rows: &[LabeledRow]) -> Self {
+        Self { groups: self.groups.max(groups_of(rows).len() as u32), ..self }
+    }
+
+    /// Pools further rows with the held-out ones, so that they can only narrow an interval. If the model
+    /// errs otherwise on them, they are of another domain, and replace the held-out rows.
+    pub(crate) fn updated(&self, rows: &[LabeledRow], watch: &dyn Watch) -> Result<Self> {
+        /// Chance puts a difference this many standard errors from 0 in three cases of a thousand.
+        const SURPRISE: f64 = 3.0;
+        let ungrouped =
+            Vec::from_iter(rows.iter().map(|row| LabeledRow { group: None, ..row.clone() }));
+        let fresh = Self::fit_watched(&self.train_prior(), &ungrouped, watch)?.with_groups_of(rows);
+        let accuracy = |of: &Self| {
+            let hits: f64 = of.classes.iter().map(|class| f64::from(class.hits)).sum();
+            (hits / of.kept().max(1.0), proportion_variance(hits, of.kept()))
+        };
+        let ((old, old_variance), (new, new_variance)) = (accuracy(self), accuracy(&fresh));
+        let has_moved = |(old, new): (&Class, &Class)| {
+            // With two classes, each offset is half of the change in log-odds.
+            2.0 * (old.offset - new.offset).abs()
+                > SURPRISE * old.log_odds_std_error.hypot(new.log_odds_std_error)
+        };
+        if self.new_domains
+            || (old - new).abs() > SURPRISE * (old_variance + new_variance).sqrt()
+            || self.classes.iter().zip(&fresh.classes).any(has_moved)
+        {
+            return Ok(fresh);
+        }
+        let weight = fresh.kept() / (self.kept() + fresh.kept()).max(1.0);
+        let pooled = |(old, new): (&Class, &Class)| Class {
+            prior: old.prior,
+            offset: old.offset + weight * (new.offset - old.offset),
+            log_odds_std_error: ((1.0 - weight) * old.log_odds_std_error)
+                .hypot(weight * new.log_odds_std_error)
+                .clamp(rows::MIN_STD_ERROR.min(old.log_odds_std_error), old.log_odds_std_error),
+            kept: old.kept.saturating_add(new.kept),
+            flagged: old.flagged.saturating_add(new.flagged),
+            hits: old.hits.saturating_add(new.hits),
+            false_hits: old.false_hits.saturating_add(new.false_hits),
+        };
+        let classes = self.classes.iter().zip(&fresh.classes).map(pooled).collect();
+        let slope = self.slope + weight * (fresh.slope - self.slope);
+        Ok(Self { classes, slope, ..self.clone() }.with_groups_of(rows))
     }
 
     fn count(&mut self, row: &LabeledRow) -> Result<()> {

@@ -5,7 +5,7 @@
 
 use super::LabeledRow;
 use crate::Result;
-use crate::prevalence::calibration::UNCHECKED_STD_ERROR;
+use crate::prevalence::priors::home;
 use crate::prevalence::{Calibration, softmax};
 use crate::watch::Watch;
 
@@ -13,10 +13,10 @@ use crate::watch::Watch;
 const SLOPE_PRECISION: f64 = 16.0;
 
 /// The prior precision of a class's log-odds against the rest, around 0.
-const PRECISION: f64 = 1.0 / (UNCHECKED_STD_ERROR * UNCHECKED_STD_ERROR);
+const PRECISION: f64 = 1.0 / (home::STD_ERROR * home::STD_ERROR);
 
 /// Even a shifted group is never quite a sample of the held-out rows.
-const MIN_STD_ERROR: f64 = 0.1;
+pub(super) const MIN_STD_ERROR: f64 = 0.1;
 
 /// Rows are thinned evenly until they have no more likelihoods than this.
 const MAX_VALUES: usize = 1 << 21;

@@ -1,0 +1,78 @@
+//! The labels that cannot be ruled out, by split conformal prediction.
+//!
+//! A held-out row's score is −ln of the probability that the model gave its true label. A new row's true
+//! label is as likely to have any rank among those scores, whatever the model.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::opinion::Dirichlet;
+use crate::prevalence::{LabeledRow, Level};
+use crate::{Error, Result, bounded};
+
+/// Of more scores than this, only evenly spaced ones are kept.
+const MAX_SCORES: usize = 500;
+
+/// Above this vacuity, a model knows so little of a text that it rules no label out.
+const HOPELESS_VACUITY: f64 = 0.99;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LabelScores {
+    rows: u32,
+    /// Score i of m, counting from 1, is the one of rank ⌈i·rows/m⌉.
+    #[serde(deserialize_with = "scores")]
+    scores: Vec<f32>,
+}
+
+fn scores<'de, D: Deserializer<'de>>(scores: D) -> Result<Vec<f32>, D::Error> {
+    bounded::list(scores, "the number of label scores", MAX_SCORES)
+}
+
+fn scores_of(opinion: &Dirichlet) -> impl Iterator<Item = f32> {
+    let (winner, is_hopeless) = (opinion.winner(), opinion.vacuity() > HOPELESS_VACUITY);
+    let score = move |(class, p): (usize, f64)| {
+        if is_hopeless || class == winner { 0.0 } else { -p.ln() as f32 }
+    };
+    opinion.probabilities().into_iter().enumerate().map(score)
+}
+
+impl LabelScores {
+    pub(crate) fn of(rows: &[LabeledRow]) -> Option<Self> {
+        let mut all =
+            Vec::from_iter(rows.iter().filter_map(|row| scores_of(&row.dirichlet).nth(row.class)));
+        all.sort_unstable_by(f32::total_cmp);
+        let kept = all.len().min(MAX_SCORES);
+        let scores = Vec::from_iter((1..=kept).map(|i| all[(i * all.len()).div_ceil(kept) - 1]));
+        (kept > 0).then_some(Self { rows: all.len() as u32, scores })
+    }
+
+    /// The number of held-out rows that `level` needs.
+    pub fn rows_needed(level: Level) -> u64 {
+        (level.get() / (1.0 - level.get()) - 1e-9).ceil() as u64
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    /// Gives the classes that cannot be ruled out, the likeliest first. The winner is always one. It
+    /// gives `None` if the held-out rows are too few for `level`.
+    pub fn set(&self, opinion: &Dirichlet, level: Level) -> Option<Vec<usize>> {
+        let rank = ((f64::from(self.rows) + 1.0) * level.get() - 1e-9).ceil().max(1.0) as usize;
+        let place = (rank - 1) * self.scores.len() / self.rows.max(1) as usize;
+        let threshold = *self.scores.get(place)?;
+        let scores = scores_of(opinion).enumerate();
+        let mut classes = Vec::from_iter(scores.filter(|it| it.1 <= threshold).map(|it| it.0));
+        classes.sort_by(|&a, &b| opinion.alpha()[b].total_cmp(&opinion.alpha()[a]));
+        Some(classes)
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let is_possible = (1..=self.rows as usize).contains(&self.scores.len())
+            && self.scores[0] >= 0.0
+            && self.scores.is_sorted();
+        is_possible
+            .then_some(())
+            .ok_or_else(|| Error::malformed("list of label scores", "it is not in order"))
+    }
+}

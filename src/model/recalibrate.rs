@@ -1,0 +1,123 @@
+//! Versions that share their weights, and differ only in their calibration and their flag. An opinion
+//! of one can be turned into that of another, with no scoring.
+
+use serde_json::json;
+
+use super::{Fading, LabelScores, Manifest};
+use crate::metrics::alarm_threshold;
+use crate::opinion::{Dirichlet, Fingerprint, Opinion, Origin};
+use crate::prevalence::{Audit, Calibration, LabeledRow, Sketch};
+use crate::watch::Watch;
+use crate::{Error, Result};
+
+/// Fewer labeled rows than this cannot replace a calibration, and only update it.
+const ROWS_TO_REPLACE: usize = 400;
+
+/// A refitted flag keeps the rate that the model had on its held-out rows, within this range.
+const FALSE_ALARM_RATES: [f64; 2] = [0.01, 0.05];
+
+impl Manifest {
+    /// Identifies all that decides a text's logits and its strangeness. Sketches store it, so what goes
+    /// into it must never change.
+    pub fn weights(&self) -> Fingerprint {
+        let Self { files, max_tokens, pooling, activation, mc_dropout, clean, truncation, .. } =
+            self;
+        let (scale, cascade) = (self.fading.as_ref().map(Fading::scale), self.cascade.as_deref());
+        let files = Vec::from_iter(files.iter().map(|(kind, file)| (kind, file.sha256)));
+        let reading =
+            json!([max_tokens, pooling, activation, mc_dropout, clean, truncation, self.merged]);
+        let thresholds = cascade.map(|it| [it.min_margin, it.max_vacuity_log_odds]);
+        Fingerprint::of(json!([files, reading, scale, thresholds]).to_string().as_bytes())
+    }
+
+    /// Makes a sketch of no rows, for the version that has this manifest.
+    pub fn empty_sketch(&self, origin: Origin) -> Result<Sketch> {
+        let (labels, calibration) = (self.labels.clone(), self.calibration.clone());
+        Sketch::with_weights(
+            origin,
+            labels,
+            self.positive,
+            calibration,
+            self.weights(),
+            self.site.as_deref(),
+        )
+    }
+
+    /// Makes the opinion that has these strengths.
+    pub fn opinion(&self, dirichlet: Dirichlet, origin: Origin) -> Result<Opinion> {
+        let (label, ood) = (self.labels[dirichlet.winner()].clone(), self.is_ood(&dirichlet));
+        Ok(Opinion::new(dirichlet, label, ood, Some(origin))?.with_basis(self.basis()))
+    }
+
+    /// Gives the strengths that this model would give to the text for which `maker` gave `strengths`.
+    /// The two must have the same weights.
+    pub fn recalibrate(&self, maker: &Self, strengths: &Dirichlet) -> Result<Dirichlet> {
+        if strengths.classes() != self.labels.len() {
+            return Err(Error::malformed(
+                "opinion",
+                format!("its model has {} labels", self.labels.len()),
+            ));
+        }
+        match (&maker.fading, &self.fading) {
+            (Some(old), Some(new)) if old != new => new.rescaled(old, strengths),
+            _ => Ok(strengths.clone()),
+        }
+    }
+
+    /// Gives this model as `rows` calibrate it. They are its own opinions, with their true classes.
+    /// If none has a group, the flag is refitted to them too.
+    pub fn calibrated(&self, mut rows: Vec<LabeledRow>, watch: &dyn Watch) -> Result<Self> {
+        let original = self.before_update.as_deref().unwrap_or(&self.calibration);
+        // A nightly call sees mostly the same rows again, so each starts from the original.
+        let mut new =
+            Self { calibration: original.clone(), before_update: None, site: None, ..self.clone() };
+        let has_groups = rows.iter().any(|row| row.group.is_some());
+        if !has_groups {
+            new.refit_flag(&rows);
+            for row in &mut rows {
+                watch.check()?;
+                row.dirichlet = new.recalibrate(self, &row.dirichlet)?;
+                row.ood = new.is_ood(&row.dirichlet);
+            }
+        }
+        if has_groups && rows.len() >= ROWS_TO_REPLACE {
+            new.calibration = Calibration::fit_watched(&original.train_prior(), &rows, watch)?;
+        } else if original.is_for_new_sites() {
+            new.site =
+                new.audit(&rows, watch)?.adjustment(watch)?.and_then(|it| it.site()).map(Box::new);
+            new.calibration = original.clone().with_groups_of(&rows);
+        } else {
+            new.calibration = original.updated(&rows, watch)?;
+            new.before_update = Some(Box::new(original.clone()));
+        }
+        new.label_scores = LabelScores::of(&rows);
+        new.format = new.needed_format();
+        Ok(new)
+    }
+
+    fn audit(&self, rows: &[LabeledRow], watch: &dyn Watch) -> Result<Audit> {
+        let origin = Origin::new("unnamed".to_owned(), 1, Fingerprint::of(&[]))?;
+        let mut audit = Audit::new(self.empty_sketch(origin.clone())?);
+        for row in rows {
+            watch.check()?;
+            let opinion =
+                Opinion::new(row.dirichlet.clone(), String::new(), row.ood, Some(origin.clone()))?;
+            audit.add_row(&opinion, Some(row.class), row.group.unwrap_or(0))?;
+        }
+        Ok(audit)
+    }
+
+    /// Blank rows are flagged whatever the threshold, and say nothing of it.
+    fn refit_flag(&mut self, rows: &[LabeledRow]) {
+        let [least, most] = FALSE_ALARM_RATES;
+        let rate = self.calibration.false_alarm_rate().map_or(most, |rate| rate.clamp(least, most));
+        let rows = rows.iter().map(|row| &row.dirichlet).filter(|it| it.vacuity() < 1.0);
+        if let Some(fading) = &mut self.fading {
+            *fading = fading.refitted(rows, rate).unwrap_or_else(|| fading.clone());
+        } else {
+            let scores = Vec::from_iter(rows.map(|row| self.activation.basis().ood_score(row)));
+            let threshold = alarm_threshold(&scores, rate).map(|it| it.min(1.0f64.next_down()));
+            self.ood_threshold = threshold.unwrap_or(self.ood_threshold);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What the user should know about a sketch. A statement may read a million, and says each thing once.
+
+use std::cell::Cell;
+use std::thread::LocalKey;
+
+use crate::pg::server::{report, session};
+use crate::prevalence::Sketch;
+
+thread_local! {
+    /// Each holds the start of the last statement that made its remark.
+    static FLAGS: Cell<Option<i64>> = const { Cell::new(None) };
+    static FORMAT_1: Cell<Option<i64>> = const { Cell::new(None) };
+}
+
+fn once(last: &'static LocalKey<Cell<Option<i64>>>, applies: impl FnOnce() -> bool) -> bool {
+    let statement = Some(session::statement_start());
+    let is_due = last.get() != statement && applies();
+    if is_due {
+        last.set(statement);
+    }
+    is_due
+}
+
+pub fn on_flags(sketch: &Sketch) {
+    if once(&FLAGS, || sketch.has_unexpected_flags()) {
+        let (flagged, rows) = (sketch.ood(), sketch.ood() + sketch.rows());
+        report::warning(
+            &format!(
+                "{flagged} of a group's {rows} rows are flagged, which is far more than the model expects"
+            ),
+            "The estimate takes most of them to be foreign, and the interval allows for their being genuine. \
+             The column n_ood shows each group's. If they are genuine, audit or calibrate the model on them.",
+        );
+    }
+}
+
+pub fn on_format_1(adjusted: &Sketch) {
+    if once(&FORMAT_1, || adjusted.has_rows_of_format_1()) {
+        report::notice(&format!(
+            "a sketch of format 1 only counted its flagged rows, {} in this one, so the audit cannot \
+             correct for them; make it again from the opinions to include them",
+            adjusted.uncorrectable_rows()
+        ));
+    }
+}

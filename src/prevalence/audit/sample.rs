@@ -1,0 +1,120 @@
+//! The checked rows of an audit. When there are too many, those with the highest hashes are left out,
+//! so what remains is a random sample that does not depend on the order of the rows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::opinion::{Fingerprint, one_per_class};
+use crate::prevalence::summary::MAX_ROWS;
+use crate::{Error, Result, bounded};
+
+/// The sample holds at most this many distinct rows, and this many strengths.
+const MAX_DISTINCT_ROWS: usize = 10_000;
+const MAX_STRENGTHS: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CheckedRow {
+    hash: u64,
+    /// The bits of each strength, which unlike floats can be ordered.
+    #[serde(deserialize_with = "one_per_class")]
+    alpha: Vec<u32>,
+    pub is_flagged: bool,
+    pub class: usize,
+    pub group: u64,
+}
+
+impl CheckedRow {
+    pub fn new(alpha: &[f32], is_flagged: bool, class: usize, group: u64) -> Self {
+        let alpha: Vec<u32> = alpha.iter().map(|strength| strength.to_bits()).collect();
+        let content: Vec<u8> =
+            alpha.iter().flat_map(|bits| bits.to_le_bytes()).chain(group.to_le_bytes()).collect();
+        Self {
+            hash: u64::from_be_bytes(Fingerprint::of(&content).0),
+            alpha,
+            is_flagged,
+            class,
+            group,
+        }
+    }
+
+    pub fn alpha(&self) -> Vec<f32> {
+        self.alpha.iter().copied().map(f32::from_bits).collect()
+    }
+}
+
+/// Each distinct row, with the number of times that it was seen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub(super) struct Sample(BTreeMap<CheckedRow, u64>);
+
+impl Sample {
+    pub fn add(&mut self, row: CheckedRow) {
+        self.absorb(row, 1);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(row, &times)| self.absorb(row.clone(), times));
+    }
+
+    /// A row that was left out once is above all that remain, and so can never come back.
+    fn absorb(&mut self, row: CheckedRow, times: u64) {
+        let most = MAX_DISTINCT_ROWS.min(MAX_STRENGTHS / row.alpha.len());
+        *self.0.entry(row).or_default() += times;
+        if self.0.len() > most {
+            self.0.pop_last();
+        }
+    }
+
+    /// Gives each distinct row, and how many times it counts.
+    pub fn rows(&self) -> impl Iterator<Item = (&CheckedRow, f64)> + Clone {
+        self.0.iter().map(|(row, &times)| (row, times as f64))
+    }
+
+    pub fn count(&self) -> f64 {
+        self.rows().map(|(_, times)| times).sum()
+    }
+
+    #[cfg(feature = "pg")]
+    pub fn heap_bytes(&self) -> usize {
+        self.0.len() * self.0.keys().next().map_or(0, |row| 160 + 4 * row.alpha.len())
+    }
+
+    /// Checks a sample that came from outside, and should be of `checked` rows.
+    pub fn validate(&self, checked: u64, classes: usize) -> Result<()> {
+        let possible = |(row, times): (&CheckedRow, &u64)| {
+            (1..=MAX_ROWS).contains(times)
+                && row.class < classes
+                && row.alpha.len() == classes
+                && row.alpha().iter().all(|strength| strength.is_finite() && *strength >= 1.0)
+        };
+        if self.0.iter().all(possible)
+            && (checked.min(1)..=checked).contains(&self.0.values().sum())
+        {
+            return Ok(());
+        }
+        Err(Error::malformed("sample", format!("it cannot come from {checked} checked rows")))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored(#[serde(deserialize_with = "stored_rows")] Vec<(CheckedRow, u64)>);
+
+fn stored_rows<'de, D: Deserializer<'de>>(rows: D) -> Result<Vec<(CheckedRow, u64)>, D::Error> {
+    let size =
+        |(row, _): &(CheckedRow, u64)| row.alpha.len().max(MAX_STRENGTHS / MAX_DISTINCT_ROWS);
+    bounded::weighted_list(rows, "the size of an audit's sample", MAX_STRENGTHS, size)
+}
+
+impl From<Sample> for Stored {
+    fn from(sample: Sample) -> Self {
+        Self(sample.0.into_iter().collect())
+    }
+}
+
+impl From<Stored> for Sample {
+    fn from(stored: Stored) -> Self {
+        Self(stored.0.into_iter().collect())
+    }
+}
