@@ -49,6 +49,18 @@ def pytorch(dtype: torch.dtype) -> Encoder:
     return encode
 
 
+def mean_vectors(texts: Sequence[str]) -> list[NDArray[np.float32]]:
+    """Each text's mean token, scaled to length 1, as sentence-transformers gives it."""
+    model = AutoModel.from_pretrained(BACKBONE).eval().requires_grad_(False)
+    vectors = []
+    for start in range(0, len(texts), 32):
+        encoded = TOKENIZER.encode_batch(list(texts[start : start + 32]))
+        ids, mask = (torch.tensor([getattr(it, field) for it in encoded]) for field in ("ids", "attention_mask"))
+        sums = (model(ids, mask).last_hidden_state * mask[..., None]).sum(1)
+        vectors.extend(torch.nn.functional.normalize(sums).numpy())
+    return vectors
+
+
 def rows_a_second(encoder: Encoder, texts: Sequence[str], batch: int, most_seconds: float) -> float:
     """Tokenizing included. Batches are of similar lengths, which spares the peer most padding."""
     ordered = sorted(texts, key=len)

@@ -28,10 +28,10 @@ fn a_trained_model_learns_its_task_and_flags_foreign_text() {
     );
     let figures = db.rows(
         "SELECT metric, CASE WHEN metric IN ('ece', 'fpr90') THEN value < 0.2 ELSE value > 0.9 END
-         FROM enn_evaluate('m', 'labeled', 'other')",
+         FROM enn_evaluate('m', 'labeled', 'other') LIMIT 6",
     );
     assert_eq!(figures, ["accuracy|t", "macro_f1|t", "ece|t", "auroc|t", "aupr|t", "fpr90|t"]);
-    assert_eq!(db.text("SELECT count(*) FROM enn_evaluate('m', 'labeled')"), "3");
+    assert_eq!(db.text("SELECT count(*) FROM enn_evaluate('m', 'labeled')"), "12");
     db.holds(
         "SELECT (metrics ->> 'macro_f1')::float8 > 0.9 AND options ->> 'epochs' = '4.0'
          FROM enn.versions WHERE model = 'm'",
@@ -97,7 +97,7 @@ fn bad_input_is_named_and_makes_no_model() {
         ("'m', 'empty'", "", "22000", "empty"),
         ("'m', 'one_class'", "", "22000", "only one class"),
         ("'m', 'many'", "", "54000", "limit of 1000"),
-        ("'m', 'scores'", "", "42804", "of type numeric"),
+        ("'m', 'scores'", "", "42804", "not a whole number"),
         ("'m', 'labeled', 'empty'", "", "22000", "outlier table public.empty"),
         ("'m', 'labeled', 'two_texts'", "", "42703", r#"Its columns are "a" and "b""#),
         ("'m', 'labeled', text_column => 'txt'", "", "42703", "\"txt\""),

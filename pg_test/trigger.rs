@@ -62,3 +62,34 @@ fn a_misdeclared_trigger_says_what_is_wrong() {
     db.fails(&format!("{after} EXECUTE FUNCTION enn_score(body, op); {insert}"), "39P01", "BEFORE");
     db.fails("SELECT enn_score()", "39P01", "BEFORE");
 }
+
+#[test]
+fn the_second_trigger_keeps_an_opinion_that_the_statement_supplies() {
+    let mut db = Db::with_model();
+    db.run(&format!(
+        "CREATE TABLE inbox (id int, body text, op opinion);
+         {TRIGGER} EXECUTE FUNCTION enn_score_missing(body, op);
+         INSERT INTO inbox VALUES (1, 'good good', enn_opinion('bad bad')), (2, 'good good', NULL)"
+    ));
+    let labels = "SELECT enn_label(op) FROM inbox ORDER BY id";
+    assert_eq!(db.rows(labels), ["negative", "positive"]);
+    db.run("UPDATE inbox SET body = 'kind kind', op = CASE WHEN id = 1 THEN op ELSE enn_opinion('rude rude') END");
+    assert_eq!(db.rows(labels), ["positive", "negative"]);
+}
+
+#[test]
+fn a_title_and_a_body_are_read_together() {
+    let mut db = Db::with_model();
+    db.run(&format!(
+        "CREATE TABLE inbox (title varchar(20), body text, op opinion);
+         INSERT INTO inbox VALUES ('good', 'the room'), (NULL, 'bad'), ('kind', NULL), (NULL, NULL);
+         {TRIGGER} EXECUTE FUNCTION enn_score('title, body', op);
+         ALTER TABLE inbox DISABLE TRIGGER score"
+    ));
+    let is_fresh = r"SELECT bool_and(op IS NOT DISTINCT FROM enn_opinion(nullif(concat_ws(E'\n', title, body), ''))) FROM inbox";
+    db.run("CALL enn_backfill('inbox', 'title, body', 'op')");
+    db.holds(is_fresh);
+    db.run("ALTER TABLE inbox ENABLE TRIGGER score; UPDATE inbox SET title = 'awful' WHERE body IS NOT NULL");
+    db.holds(is_fresh);
+    db.fails("CALL enn_backfill('inbox', 'title, bdy', 'op')", "42703", "\"bdy\"");
+}

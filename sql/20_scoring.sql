@@ -27,7 +27,7 @@ CREATE FUNCTION dissonance(text) RETURNS float8
     LANGUAGE c AS 'MODULE_PATHNAME', 'enn_text_dissonance';
 COMMENT ON FUNCTION dissonance(text) IS 'dissonance(enn_opinion(text))';
 
-CREATE FUNCTION enn_probability(opinion opinion, label text) RETURNS float8
+CREATE FUNCTION enn_probability(opinion opinion, label text DEFAULT NULL) RETURNS float8
     STABLE PARALLEL SAFE COST 10 LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION enn_probability(opinion, text) IS 'the expected probability of one label';
 

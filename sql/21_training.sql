@@ -12,6 +12,6 @@ CREATE FUNCTION enn_evaluate(
     model text, labeled regclass, outliers regclass DEFAULT NULL,
     text_column text DEFAULT 'text', label_column text DEFAULT 'label', version integer DEFAULT NULL)
     RETURNS TABLE (metric text, value float8)
-    STABLE COST 1000000 ROWS 6 LANGUAGE c AS 'MODULE_PATHNAME';
+    STABLE COST 1000000 ROWS 24 LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION enn_evaluate(text, regclass, regclass, text, text, integer) IS
     'accuracy, calibration and detection of outliers, on labeled rows';

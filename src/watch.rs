@@ -20,6 +20,11 @@ pub trait Watch {
     /// Something that the user should know, though the work goes on.
     fn notice(&self, _message: &str) {}
 
+    /// Something that is probably a mistake, and what to do about it.
+    fn warning(&self, message: &str, _hint: &str) {
+        self.notice(message);
+    }
+
     /// This process has begun to build a model's cache file, which takes a few seconds.
     fn building_cache(&self) {}
 }

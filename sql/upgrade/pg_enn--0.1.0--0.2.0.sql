@@ -3,8 +3,11 @@
 \echo Use "ALTER EXTENSION pg_enn UPDATE" to load this file. \quit
 
 -- The files of sql/ that 0.1.0 did not have go here when the script is installed.
--- @include 24_recalibration.sql 45_prevalence_audit.sql 46_prevalence_rates.sql
+-- @include 24_recalibration.sql 25_labeling.sql 45_prevalence_audit.sql 46_prevalence_rates.sql
 
+CREATE OR REPLACE FUNCTION enn_probability(opinion opinion, label text DEFAULT NULL) RETURNS float8
+    STABLE PARALLEL SAFE COST 10 LANGUAGE c AS 'MODULE_PATHNAME';
+ALTER FUNCTION enn_evaluate ROWS 24;
 COMMENT ON FUNCTION enn_prevalence IS
     'the share of one label; method is auto, implicit, grouped, cc, pcc, acc or ppi';
 COMMENT ON PROCEDURE enn_calibrate IS

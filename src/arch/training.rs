@@ -6,7 +6,7 @@ use crate::model::options::{Options, TrainingDefaults};
 use crate::model::{Affine, Checkpoint, Head, Vocabulary};
 use crate::sampling::evenly_spaced;
 use crate::watch::Stop;
-use crate::{Result, memory};
+use crate::{Error, Result, memory};
 
 /// What training starts from: pretrained weights, or only an architecture.
 pub trait StartingPoint: Send {
@@ -18,6 +18,12 @@ pub trait StartingPoint: Send {
 
     /// Puts the files that training will not change in `checkpoint`. The tokenizer is one of them.
     fn start(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<Started>;
+
+    /// Puts pretrained weights in `checkpoint` as they are, under a head of zeros that reads the mean
+    /// token. It is called instead of `start` for a small table, if the defaults are those of fine-tuning.
+    fn freeze(self: Box<Self>, _setup: &Setup, _checkpoint: &mut Checkpoint) -> Result<()> {
+        Err(Error::unsupported("this backbone cannot be frozen", "Set the option tuning."))
+    }
 }
 
 impl StartingPoint for Box<dyn StartingPoint> {
@@ -31,6 +37,10 @@ impl StartingPoint for Box<dyn StartingPoint> {
 
     fn start(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<Started> {
         <dyn StartingPoint>::start(*self, setup, checkpoint)
+    }
+
+    fn freeze(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<()> {
+        <dyn StartingPoint>::freeze(*self, setup, checkpoint)
     }
 }
 

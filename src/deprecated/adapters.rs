@@ -126,6 +126,13 @@ impl StartingPoint for Start {
             Self::BagOfWords => Box::new(BagArchitecture).start(setup, checkpoint),
         }
     }
+
+    fn freeze(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<()> {
+        match *self {
+            Self::Pretrained(backbone) => Box::new(backbone).freeze(setup, checkpoint),
+            Self::Gru | Self::BagOfWords => Box::new(GruArchitecture).freeze(setup, checkpoint),
+        }
+    }
 }
 
 /// `Options::parse` took an architecture's name.

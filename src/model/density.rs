@@ -47,6 +47,14 @@ impl Density {
         })
     }
 
+    /// Gives the distance of one summary, as `Signals::distance` has it.
+    pub(crate) fn log_distance(&self, summary: &[f32]) -> Result<f64> {
+        let point = self.whiten.linear(&Tensor::new(summary, &Device::Cpu)?.unsqueeze(0)?)?;
+        let nearest: f32 =
+            self.centres.broadcast_sub(&point)?.sqr()?.sum(1)?.min(0)?.to_scalar()?;
+        Ok(f64::from(nearest.max(1e-6)).ln() / 2.0)
+    }
+
     pub fn parse(bytes: &[u8], hidden: usize) -> Result<Self> {
         let tensors = Tensors::parse(ModelFile::Density.file_name(), bytes, &Device::Cpu)?;
         let classes = tensors.any("centres")?.dim(0)?;

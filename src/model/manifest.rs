@@ -166,6 +166,10 @@ pub struct Manifest {
     /// How the model did on held-out rows with true labels, which sets of labels need.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_scores: Option<LabelScores>,
+    /// A cross-validated model was trained on every row. These sorted, short hashes of their texts tell a
+    /// later run which of its rows are a fair test of this version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trained_rows: Option<Vec<u16>>,
 }
 
 impl Manifest {
@@ -208,6 +212,7 @@ impl Manifest {
             && self.site.is_none()
             && self.before_update.is_none()
             && self.label_scores.is_none()
+            && self.trained_rows.is_none()
             && self.architecture != ArchitectureName::Ngrams;
         if is_old { Self::FORMAT } else { Self::NEWEST_FORMAT }
     }

@@ -11,8 +11,8 @@ pub use basis::Basis;
 pub use binary::OpinionView;
 pub(crate) use dirichlet::one_per_class;
 pub use dirichlet::{Dirichlet, MAX_CLASSES};
-pub(crate) use labels::is_blank;
 pub use labels::{Labels, MAX_LABEL_BYTES};
+pub(crate) use labels::{is_blank, is_invisible};
 pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};
 
 use crate::{Result, error::within_limit};

@@ -115,11 +115,11 @@ struct Queries {
 
 impl Queries {
     fn new(table: &Relation, text: &str, opinion: &str, schema: &str) -> Result<Self> {
-        let (text, opinion) = (table.text_column(text)?, &table.opinion_column(opinion)?.sql_name);
-        let (table, body, text) = (&table.sql_name, text.body(), &text.sql_name);
+        let (body, opinion) = (table.body(text)?, &table.opinion_column(opinion)?.sql_name);
+        let (table, has_text) = (&table.sql_name, table.has_text(text)?);
         let stored = format!("t.{opinion}::{schema}.opinion");
         let stale = format!(
-            "t.{text} IS NOT NULL AND ({schema}.enn_model({stored}) {EQUALS} $1
+            "{has_text} AND ({schema}.enn_model({stored}) {EQUALS} $1
                                    AND {schema}.enn_version({stored}) {EQUALS} $2) IS NOT TRUE"
         );
         // A row that the same weights have scored needs only its new calibration.

@@ -12,7 +12,7 @@ use crate::arch::Import;
 use crate::engine::{Runtime, Scorer};
 use crate::model::exchange::{Export, ImportOptions};
 use crate::model::options::{Deploy, Keys};
-use crate::model::{Checkpoint, MAX_TOKENS};
+use crate::model::{Checkpoint, MAX_TOKENS, PositiveHints};
 use crate::opinion::{Fingerprint, Origin};
 use crate::watch::Watch;
 
@@ -70,21 +70,29 @@ fn enn_import(call: &Call, model: String, source: String, options: Option<Value>
     let backbone = options.backbone.as_deref().or(files.is_single_file().then_some(PAPER_BACKBONE));
     let backbone = backbone.map(rights::permitted_source).transpose()?;
     let runtime = runtime::current()?;
+    let hints = PositiveHints { deployed: training::deployed_positive(&model)?, order: Vec::new() };
 
     let _release = crate::os::ReleaseMemory;
     let source = format!("imported from {source}");
     let run = Run::start(call, &model, &source)?;
     let checkpoint = run.step("loading", |watch| {
         let import = Import::read(&files, backbone.as_ref(), watch)?;
-        let checkpoint =
+        let needs_positive =
+            matches!(import, Import::Foreign(_)) && options.model.positive_label.is_none();
+        let mut checkpoint =
             runtime.run(watch, |stop| import.convert(&options.model, &|| stop.check()))?;
+        if needs_positive {
+            let notice;
+            (checkpoint.manifest.positive, notice) = hints.choose(&checkpoint.manifest.labels);
+            notice.inspect(|notice| watch.notice(notice));
+        }
         try_out(&checkpoint, &model, &runtime, watch)?;
         Ok(checkpoint)
     })?;
     run.finish(|model| {
         let manifest = &checkpoint.manifest;
         // There are no validation rows on which it could be found worse.
-        let held_back = training::objection(model, manifest, options.deploy, |_| Ok(None))?;
+        let held_back = training::objection(model, manifest, &[], options.deploy, |_| Ok(None))?;
         let new = NewVersion {
             manifest,
             files: &checkpoint,

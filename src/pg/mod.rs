@@ -15,12 +15,14 @@ mod runtime;
 mod scorer;
 
 mod batching;
+mod labels;
 mod opinion;
 mod recalibration;
 mod tables;
 
 mod judged;
 mod scoring;
+mod trigger;
 
 mod backfill;
 mod training;

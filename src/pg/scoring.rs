@@ -1,23 +1,22 @@
 //! The SQL functions that run a model.
 
-use super::catalog::{self, Version};
-use super::error::{Code, Error, Result};
+use super::catalog::Version;
+use super::error::Result;
 use super::opinion::{enn_dissonance, enn_vacuity};
 use super::runtime::{self, Interrupts};
 use super::scorer::{self, TextPrefix};
 use super::server::array::{Array, NewArray};
-use super::server::call::{Call, export};
+use super::server::call::export;
 use super::server::rows::Table;
-use super::server::trigger::{NewRow, RowTrigger};
-use crate::error::{listed, quoted, within_limit};
+use crate::error::within_limit;
 use crate::memory;
-use crate::opinion::{Labels, Opinion};
+use crate::opinion::Opinion;
 
 /// The largest result of `enn_opinions`. It holds over five million opinions of the built-in model.
 const MAX_ARRAY_BYTES: usize = 256 << 20;
 
-export!(enn_opinion, enn_opinions, enn_text_vacuity, enn_text_dissonance, enn_probability);
-export!(enn_explain, enn_score, enn_info, enn_unload);
+export!(enn_opinion, enn_opinions, enn_text_vacuity, enn_text_dissonance);
+export!(enn_explain, enn_info, enn_unload);
 
 fn score(body: TextPrefix, model: Option<&str>, version: Option<i32>) -> Result<Opinion> {
     scorer::opinion(&*Version::resolve(model, version)?, &body.0)
@@ -71,45 +70,6 @@ fn enn_text_dissonance(body: TextPrefix) -> Result<Option<f64>> {
     enn_dissonance(score(body, None, None)?)
 }
 
-fn enn_probability(opinion: Option<Opinion>, label: Option<String>) -> Result<Option<f64>> {
-    let Some(opinion) = opinion else { return Ok(None) };
-    let probabilities = opinion.dirichlet().probabilities();
-    let class = match opinion.origin() {
-        Some(origin) => {
-            let manifest = catalog::manifest_of(origin)?;
-            let owner = format!("model {}", quoted(origin.model()));
-            if manifest.labels.len() != probabilities.len() {
-                let cause = format!("{owner} has {} labels", manifest.labels.len());
-                Err(crate::Error::malformed("opinion", cause))?;
-            }
-            class_of(label, &manifest.labels, manifest.positive, &owner)?
-        }
-        None => {
-            let positive = (probabilities.len() == 2).then_some(1);
-            class_of(label, &Labels::numbered(probabilities.len())?, positive, "the opinion")?
-        }
-    };
-    Ok(Some(probabilities[class]))
-}
-
-fn class_of(
-    label: Option<String>,
-    labels: &Labels,
-    positive: Option<usize>,
-    owner: &str,
-) -> Result<usize> {
-    match label {
-        Some(label) => Ok(labels.class_of(&label, owner)?),
-        None => positive.ok_or_else(|| {
-            Error::new(
-                Code::ERRCODE_INVALID_PARAMETER_VALUE,
-                format!("{owner} has no default label"),
-            )
-            .with_hint(format!("Name one of {}.", listed(labels)))
-        }),
-    }
-}
-
 fn enn_explain(
     body: Option<TextPrefix>,
     model: Option<String>,
@@ -119,26 +79,6 @@ fn enn_explain(
     let words = scorer.explain(&body.0, &*runtime::current()?, &Interrupts)?.into_iter();
     Ok(Table(words.map(|it| (it.position as i32, it.word, it.label, it.evidence)).collect()))
 }
-
-/// An update that leaves the text alone keeps the opinion that it finds or sets, unless it is NULL.
-fn enn_score(call: &Call) -> Result<NewRow> {
-    let misuse = |problem| Error::new(Code::ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, problem);
-    let trigger = RowTrigger::of(call)
-        .ok_or_else(|| misuse("enn_score must be fired BEFORE INSERT OR UPDATE, FOR EACH ROW"))?;
-    let arguments = trigger.arguments()?;
-    let [text, opinion, model @ ..] = &arguments[..] else { return Err(misuse(USAGE)) };
-    if model.len() > 1 {
-        return Err(misuse(USAGE));
-    }
-    let (text, opinion) = (trigger.text_column(text)?, trigger.column_of::<Opinion>(opinion)?);
-    let body: Option<TextPrefix> = trigger.text(&text)?;
-    if body.is_some() && trigger.has_value(&opinion) && body == trigger.old_text(&text)? {
-        return Ok(trigger.unchanged());
-    }
-    Ok(trigger.with_value(&opinion, enn_opinion(body, model.first().cloned(), None)?))
-}
-
-const USAGE: &str = "enn_score takes the arguments (text_column, opinion_column [, model])";
 
 fn enn_info() -> Result<Table<(&'static str, String)>> {
     let mut rows = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];

@@ -9,8 +9,17 @@ use super::scorer::TextPrefix;
 use super::server::{report, session, spi};
 use crate::error::{listed, quoted};
 use crate::model::MAX_TEXT_BYTES;
+use crate::opinion::is_blank;
 
 const BATCH_ROWS: usize = 256;
+
+/// The texts of several columns, such as a title and a body, are joined by this.
+pub const BETWEEN_COLUMNS: &str = "\n";
+
+/// Splits `title, body` into its names, unless one column has that very name.
+pub fn column_names(names: &str, is_one_column: bool) -> Vec<&str> {
+    if is_one_column { vec![names] } else { names.split(',').map(str::trim).collect() }
+}
 
 /// A table, view, partitioned or foreign table.
 pub struct Relation {
@@ -24,6 +33,7 @@ pub struct Column {
     pub sql_name: String,
     type_name: String,
     kind: String,
+    base_type: Oid,
 }
 
 pub struct LabeledRow {
@@ -46,14 +56,16 @@ impl Relation {
                         CASE WHEN typcategory = 'S' THEN 'text'
                              WHEN typcategory IN ('B', 'E')
                                OR typoutput = ANY ('{int2out, int4out, int8out}'::regproc[]) THEN 'discrete'
+                             WHEN typoutput = ANY ('{float4out, float8out, numeric_out}'::regproc[]) THEN 'number'
                              WHEN typoutput = 'enn.opinion_out'::regproc THEN 'opinion'
-                             ELSE 'other' END
+                             ELSE 'other' END,
+                        coalesce(nullif(typbasetype, 0), atttypid)
                  FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
                  WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
                 &[&oid],
                 |row| {
                     let (name, sql_name) = (row.get(0)?, row.get(1)?);
-                    Ok(Column { name, sql_name, type_name: row.get(2)?, kind: row.get(3)? })
+                    Ok(Column { name, sql_name, type_name: row.get(2)?, kind: row.get(3)?, base_type: row.get(4)? })
                 },
             );
             Ok::<_, Error>((names?, columns?))
@@ -85,8 +97,31 @@ impl Relation {
         Err(Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message))
     }
 
-    pub fn text_column(&self, name: &str) -> Result<&Column> {
-        self.column_of(name, &["text"], "text")
+    /// `names` is that of a text column, or those of several with commas between them.
+    fn text_columns(&self, names: &str) -> Result<Vec<&Column>> {
+        let names = column_names(names, self.column(names).is_ok());
+        names.into_iter().map(|name| self.column_of(name, &["text"], "text")).collect()
+    }
+
+    /// A condition that holds if a row of `t` has a text in any of these columns.
+    pub fn has_text(&self, names: &str) -> Result<String> {
+        let each = self
+            .text_columns(names)?
+            .into_iter()
+            .map(|it| format!("t.{} IS NOT NULL", it.sql_name));
+        Ok(format!("({})", Vec::from_iter(each).join(" OR ")))
+    }
+
+    /// An expression for as much of that text as any model reads.
+    pub fn body(&self, names: &str) -> Result<String> {
+        let bodies = Vec::from_iter(self.text_columns(names)?.into_iter().map(Column::body));
+        if let [only] = &bodies[..] {
+            return Ok(only.clone());
+        }
+        let (has_text, bodies) = (self.has_text(names)?, bodies.join(", "));
+        Ok(format!(
+            "CASE WHEN {has_text} THEN pg_catalog.concat_ws('{BETWEEN_COLUMNS}', {bodies}) END"
+        ))
     }
 
     /// An expression for the group of a row of `t`, as text. Without a column it is NULL.
@@ -102,7 +137,7 @@ impl Relation {
 
 impl Column {
     /// An expression for as much of this column of `t` as any model reads.
-    pub fn body(&self) -> String {
+    fn body(&self) -> String {
         format!("pg_catalog.substr({}, 1, {MAX_TEXT_BYTES})", self.as_text())
     }
 
@@ -116,13 +151,16 @@ pub struct Labeled {
     pub name: String,
     /// Whether each row's `text` is that of a stored opinion.
     pub is_scored: bool,
+    /// Whether the labels are floats or numerics, which must be whole.
+    are_numbers: bool,
+    label_type: Oid,
     query: String,
 }
 
 impl Labeled {
     pub fn open(table: Oid, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
         let table = Relation::open(table)?;
-        let text = table.text_column(text)?.body();
+        let text = table.body(text)?;
         Self::reading(table, &text, label, group)
     }
 
@@ -143,32 +181,72 @@ impl Labeled {
     }
 
     fn reading(table: Relation, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
-        let label =
-            table.column_of(label, &["text", "discrete"], "text, enum, boolean or integer")?;
-        let group = table.group(group)?;
+        let label = table.column_of(
+            label,
+            &["text", "discrete", "number"],
+            "text, enum, boolean or a number",
+        )?;
+        let (are_numbers, label_type) = (label.kind == "number", label.base_type);
+        let label = match are_numbers {
+            true => format!(
+                "pg_catalog.trim_scale({}::pg_catalog.numeric)::pg_catalog.text",
+                label.as_text()
+            ),
+            false => label.as_text(),
+        };
         let query =
-            format!("SELECT {text}, {}, {group} FROM {} AS t", label.as_text(), table.sql_name);
-        Ok(Self { name: table.sql_name, is_scored: false, query })
+            format!("SELECT {text}, {label}, {} FROM {} AS t", table.group(group)?, table.sql_name);
+        Ok(Self { name: table.sql_name, is_scored: false, are_numbers, label_type, query })
     }
 
-    /// Skips the rows whose text or label is NULL, and says how many.
+    /// Lists the values of the label column's enum in their order, if it has one.
+    pub fn enum_order(&self) -> Result<Vec<String>> {
+        let sql = "SELECT enumlabel::text FROM pg_enum WHERE enumtypid = $1 ORDER BY enumsortorder";
+        session::as_catalog_owner(|| spi::select(sql, &[&self.label_type], |row| row.get(0)))
+    }
+
+    /// Skips the rows whose text is NULL or whose label is missing, and says how many.
     pub fn read(&self, consume: impl FnMut(Vec<LabeledRow>) -> Result<()>) -> Result<()> {
         let read = |row: &spi::Row| {
-            let text = if self.is_scored {
-                row.optional(0)?
-            } else {
-                row.optional::<TextPrefix>(0)?.map(|body| body.0)
-            };
-            let (fields, group) = (text.zip(row.optional(1)?), row.optional(2)?);
+            let label = row.optional::<String>(1)?;
+            // A data frame saves a missing number as NaN.
+            let label =
+                label.filter(|label| !(is_blank(label) || self.are_numbers && label == "NaN"));
+            if let Some(label) =
+                label.as_ref().filter(|it| self.are_numbers && it.parse::<i128>().is_err())
+            {
+                let message = format!(
+                    "a label of {} is {}, which is not a whole number",
+                    self.name,
+                    quoted(label)
+                );
+                return Err(Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
+                    .with_hint("Round the column, or cast it to text, in a view."));
+            }
+            let (fields, group) =
+                (text_or_opinion(row, self.is_scored)?.zip(label), row.optional(2)?);
             Ok(fields.map(|(text, label)| LabeledRow { text, label, group }))
         };
-        read_complete_rows(&self.name, &self.query, "text or label", read, consume)
+        read_complete_rows(
+            &self.name,
+            &self.query,
+            "text or label is NULL, or whose label is blank",
+            read,
+            consume,
+        )
     }
+}
+
+/// Reads the first column. The text form of an opinion may be longer than a model reads of a text.
+fn text_or_opinion(row: &spi::Row, is_opinion: bool) -> Result<Option<String>> {
+    if is_opinion { row.optional(0) } else { Ok(row.optional::<TextPrefix>(0)?.map(|body| body.0)) }
 }
 
 /// A table of texts that are out of distribution.
 pub struct Outliers {
     name: String,
+    /// Whether each row is the text form of a stored opinion.
+    pub is_scored: bool,
     query: String,
 }
 
@@ -178,18 +256,28 @@ impl Outliers {
         let table = Relation::open(table)?;
         let candidates: Vec<_> =
             table.columns.iter().filter(|column| column.kind == "text").collect();
-        let column = match candidates[..] {
-            [only] => only,
-            _ => table.text_column(text)?,
+        let body = match candidates[..] {
+            [only] => only.body(),
+            _ => table.body(text)?,
         };
-        let query = format!("SELECT {} FROM {} AS t", column.body(), table.sql_name);
-        Ok(Self { name: table.sql_name, query })
+        let query = format!("SELECT {body} FROM {} AS t", table.sql_name);
+        Ok(Self { name: table.sql_name, is_scored: false, query })
+    }
+
+    /// Does what `open` does, but lets the column `text` hold opinions instead.
+    pub fn open_maybe_scored(oid: Oid, text: &str) -> Result<Self> {
+        let table = Relation::open(oid)?;
+        let Ok(opinion) = table.opinion_column(text).map(Column::as_text) else {
+            return Self::open(oid, text);
+        };
+        let query = format!("SELECT {opinion} FROM {} AS t", table.sql_name);
+        Ok(Self { name: table.sql_name, is_scored: true, query })
     }
 
     pub fn read(&self, mut consume: impl FnMut(Vec<String>) -> Result<()>) -> Result<()> {
         let mut is_empty = true;
-        let read = |row: &spi::Row| Ok(row.optional::<TextPrefix>(0)?.map(|body| body.0));
-        read_complete_rows(&self.name, &self.query, "text", read, |texts| {
+        let read = |row: &spi::Row| text_or_opinion(row, self.is_scored);
+        read_complete_rows(&self.name, &self.query, "text is NULL", read, |texts| {
             is_empty &= texts.is_empty();
             consume(texts)
         })?;
@@ -210,7 +298,7 @@ pub struct Unlabeled {
 impl Unlabeled {
     pub fn open(table: Oid, text: &str, group: Option<&str>) -> Result<Self> {
         let table = Relation::open(table)?;
-        let (group, text) = (table.group(group)?, table.text_column(text)?.body());
+        let (group, text) = (table.group(group)?, table.body(text)?);
         let query = format!(
             r#"SELECT {group} COLLATE pg_catalog."C", {text} FROM {} AS t"#,
             table.sql_name
@@ -231,14 +319,14 @@ impl Unlabeled {
             let group = row.optional(0)?;
             Ok(row.optional::<TextPrefix>(1)?.map(|body| (group, body.0)))
         };
-        read_complete_rows(&self.name, &self.query, "text", read, consume)
+        read_complete_rows(&self.name, &self.query, "text is NULL", read, consume)
     }
 }
 
 fn read_complete_rows<T>(
     table: &str,
     query: &str,
-    needed: &str,
+    lack: &str,
     read: impl FnMut(&spi::Row) -> Result<Option<T>>,
     mut consume: impl FnMut(Vec<T>) -> Result<()>,
 ) -> Result<()> {
@@ -249,7 +337,7 @@ fn read_complete_rows<T>(
     })?;
     if skipped > 0 {
         let rows = if skipped == 1 { "row" } else { "rows" };
-        report::notice(&format!("skipped {skipped} {rows} of {table} whose {needed} is NULL"));
+        report::notice(&format!("skipped {skipped} {rows} of {table} whose {lack}"));
     }
     Ok(())
 }

@@ -98,6 +98,16 @@ impl Calibration {
         self.new_domains && self.classes() == 2
     }
 
+    /// Whether a class seems to have had a single row in a large table, as a header has. A tenth of the
+    /// rows are held out, and a rare label's rows are repeated up to eight times.
+    #[cfg(feature = "pg")]
+    pub(crate) fn had_one_row(&self, class: usize) -> bool {
+        let (own, held_out) = (&self.classes[class], self.kept() + self.flagged());
+        let is_rare =
+            own.prior * (self.classes() as f64) < 0.5 && own.prior * 9.0 * held_out < 13.0;
+        held_out > 0.0 && own.kept + own.flagged <= 1 && own.hits == 0 && is_rare
+    }
+
     /// The share of the held-out rows that were flagged, if there were any.
     pub(crate) fn false_alarm_rate(&self) -> Option<f64> {
         (self.kept() > 0.0).then(|| self.flagged() / (self.flagged() + self.kept()))

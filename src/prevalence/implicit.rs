@@ -4,7 +4,6 @@
 //! 0.001. Here the points span only where the mass is, so that a large group is resolved too.
 
 use super::Posterior;
-use super::check_range;
 use super::histogram::Cell;
 use super::table::Table;
 use crate::{Error, Result};
@@ -18,7 +17,11 @@ const LOG_LIKELIHOOD_RANGE: f64 = 14.0;
 /// The likelihoods of the negative and the positive class, from any classifier's probability.
 pub fn likelihoods(probability: f64, train_prior: f64) -> Result<[f32; 2]> {
     const CLIP: f64 = 1e-15;
-    check_range("a probability", probability, 0.0..=1.0)?;
+    /// A sum of 32-bit floats can be this far past 0 or 1.
+    const ROUNDING: f64 = 1e-6;
+    if !(-ROUNDING..=1.0 + ROUNDING).contains(&probability) {
+        return Err(Error::invalid("a probability", "from 0 to 1", probability));
+    }
     if !(train_prior > 0.0 && train_prior < 1.0) {
         return Err(Error::invalid("train_prior", "above 0 and below 1", train_prior));
     }

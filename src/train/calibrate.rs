@@ -4,12 +4,13 @@
 use std::time::Instant;
 
 use super::corpus::Row;
+use super::holdout::Holdout;
 use super::split::{Split, unreadable};
-use super::{cascade, temperature};
+use super::{cascade, frozen, temperature};
 use crate::Result;
 use crate::arch::Architecture;
 use crate::engine::{Runtime, Scorer};
-use crate::metrics::{Evaluation, Report, alarm_threshold};
+use crate::metrics::{Report, alarm_threshold};
 use crate::model::options::{Options, TrainingMethod};
 use crate::model::{Checkpoint, Density, Fading, Head, LabelScores, Manifest, ModelFile, Signals};
 use crate::opinion::{Fingerprint, Origin};
@@ -23,56 +24,49 @@ const DENSITY_ROWS_PER_CLASS: usize = 30;
 /// No more than this many texts are in memory at once.
 const TEXTS_AT_ONCE: usize = 256;
 
-/// The rows of a finished run, kept so that another version can be tried on the same ones.
-pub struct Holdout(pub(super) Split);
+/// The last steps of a run, whose checkpoint has its weights.
+#[derive(Clone, Copy)]
+pub(super) struct Calibrator<'a> {
+    pub architecture: &'a dyn Architecture,
+    pub options: &'a Options,
+    pub runtime: &'a Runtime,
+    pub watch: &'a dyn Watch,
+}
 
-impl Holdout {
-    /// Measures another model on the same validation rows. It must have the labels of the run.
-    pub fn evaluate(
-        &self,
-        scorer: &Scorer,
-        runtime: &Runtime,
-        watch: &dyn Watch,
-    ) -> Result<Report> {
-        let mut scoring =
-            self.scoring(self.0.validation.len() + self.0.validation_outliers.len(), watch);
-        let validation =
-            scoring.map(&self.0.validation, |texts| scorer.signals(texts, runtime, watch))?;
-        let outliers = scoring
-            .map(&self.0.validation_outliers, |texts| scorer.signals(texts, runtime, watch))?;
-        self.report(scorer.manifest(), &validation, &outliers)
+impl Calibrator<'_> {
+    fn open(&self, checkpoint: &Checkpoint) -> Result<Scorer> {
+        let (manifest, origin) = (
+            checkpoint.manifest.clone(),
+            Origin::new("unnamed".to_owned(), 1, Fingerprint::of(&[]))?,
+        );
+        Scorer::open_as(
+            self.architecture,
+            manifest,
+            origin,
+            checkpoint,
+            None,
+            self.runtime,
+            self.watch,
+        )
     }
 
-    pub(super) fn calibrate(
+    /// Calibrates on the rows that were held out.
+    pub fn on_held_out_rows(
         &self,
-        architecture: &dyn Architecture,
+        split: Split,
         checkpoint: &mut Checkpoint,
-        options: &Options,
-        runtime: &Runtime,
-        watch: &dyn Watch,
-    ) -> Result<Report> {
-        let split = &self.0;
-        let open = |checkpoint: &Checkpoint| {
-            let origin = Origin::new("unnamed".to_owned(), 1, Fingerprint::of(&[]))?;
-            Scorer::open_as(
-                architecture,
-                checkpoint.manifest.clone(),
-                origin,
-                checkpoint,
-                None,
-                runtime,
-                watch,
-            )
-        };
+    ) -> Result<(Report, Holdout)> {
+        let Self { architecture, options, runtime, watch } = *self;
         let has_density = options.density && !architecture.is_linear();
-        let sample = if has_density { self.density_rows() } else { Vec::new() };
-        let mut scoring = self.scoring(
+        let sample = if has_density { density_rows(&split) } else { Vec::new() };
+        let mut scoring = HoldoutScoring::new(
+            &split,
             sample.len() + split.validation.len() + split.validation_outliers.len(),
             watch,
         );
 
         if has_density {
-            let scorer = open(checkpoint)?;
+            let scorer = self.open(checkpoint)?;
             let summaries = scoring.map(&sample, |texts| {
                 let states = scorer.states(texts, runtime, watch)?;
                 Ok(states.into_iter().map(|states| Some(states?.summary)).collect())
@@ -88,7 +82,7 @@ impl Holdout {
             checkpoint.put(ModelFile::Density, density);
         }
 
-        let scorer = open(checkpoint)?;
+        let scorer = self.open(checkpoint)?;
         let mut validation =
             scoring.map(&split.validation, |texts| scorer.signals(texts, runtime, watch))?;
         let mut outliers = scoring
@@ -110,62 +104,89 @@ impl Holdout {
         }
         if let Some(share) = options.cascade {
             let by_encoder = [&mut validation[..], &mut outliers];
-            cascade::add_reader(split, share, by_encoder, checkpoint, options, runtime, watch)?;
+            cascade::add_reader(&split, share, by_encoder, checkpoint, options, runtime, watch)?;
         }
-        let manifest = &mut checkpoint.manifest;
-        set_alarm(manifest, &validation, options)?;
+        set_alarm(&mut checkpoint.manifest, &validation, options)?;
+        self.finish(split, &mut checkpoint.manifest, validation, &outliers)
+    }
 
+    /// Fits the head of a frozen encoder too, and calibrates by cross-validation.
+    pub fn by_cross_validation(
+        &self,
+        mut split: Split,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<(Report, Holdout)> {
+        let (Self { options, runtime, watch, .. }, scorer) = (*self, self.open(checkpoint)?);
+        let mut scoring = HoldoutScoring::new(
+            &split,
+            split.training.len() + split.training_outliers.len(),
+            watch,
+        );
+        let mut states = |rows| scoring.map(rows, |texts| scorer.states(texts, runtime, watch));
+        let states = [states(&split.training)?, states(&split.training_outliers)?];
+        drop(scorer);
+        let fitted = runtime.run(watch, |stop| {
+            let fitted = frozen::fit(&split, states, stop)?;
+            checkpoint.put(ModelFile::Trained, fitted.head.to_tensors().to_bytes()?);
+            checkpoint.put(ModelFile::Density, fitted.density.to_bytes()?);
+            Ok(fitted)
+        })?;
+        let manifest = &mut checkpoint.manifest;
+        set_alarm(manifest, &fitted.labeled, options)?;
+        let mut hashes = Vec::from_iter(split.training.iter().map(Row::short_hash));
+        hashes.sort_unstable();
+        manifest.trained_rows = Some(hashes);
+
+        let rows = split.training.iter().copied().zip(fitted.labeled).zip(fitted.can_be_judged);
+        let signals;
+        (split.validation, signals) =
+            rows.filter_map(|(row, can_be_judged)| can_be_judged.then_some(row)).unzip();
+        self.finish(split, manifest, signals, &fitted.outliers)
+    }
+
+    /// Calibrates prevalence and sets of labels on the validation rows, and measures the model.
+    fn finish(
+        &self,
+        split: Split,
+        manifest: &mut Manifest,
+        signals: Vec<Option<Signals>>,
+        outliers: &[Option<Signals>],
+    ) -> Result<(Report, Holdout)> {
+        if signals.is_empty() {
+            return Ok((Report::UNKNOWN, Holdout { split, signals, measures: Vec::new() }));
+        }
         let labeled = |(row, signals): (&Row, &Option<Signals>)| {
             let dirichlet = manifest.dirichlet(signals.as_ref())?;
             let (ood, group) = (manifest.is_ood(&dirichlet), row.grouped.then_some(row.key));
             Ok(LabeledRow { dirichlet, ood, class: row.class.into(), group })
         };
         let held_out: Vec<_> =
-            split.validation.iter().zip(&validation).map(labeled).collect::<Result<_>>()?;
+            split.validation.iter().zip(&signals).map(labeled).collect::<Result<_>>()?;
         // Agreeing with a teacher says nothing of the truth, so a student keeps the wide intervals of
         // a model on a new domain.
         if split.texts.teacher.is_none() {
-            manifest.calibration = Calibration::fit_watched(&split.prior()?, &held_out, watch)?;
+            manifest.calibration =
+                Calibration::fit_watched(&split.prior()?, &held_out, self.watch)?;
             manifest.label_scores = LabelScores::of(&held_out);
         }
-        self.report(manifest, &validation, &outliers)
+        let evaluation =
+            split.evaluation(manifest, split.validation.iter().zip(&signals), outliers)?;
+        Ok((
+            evaluation.report()?,
+            Holdout { split, signals, measures: evaluation.measures(self.watch)? },
+        ))
     }
+}
 
-    /// An even spread of the training rows, which leaves no class out.
-    fn density_rows(&self) -> Vec<Row> {
-        let Split { training, labels, .. } = &self.0;
-        let share = DENSITY_ROWS as f64 / training.len() as f64;
-        let mut seen = vec![0; labels.len()];
-        let chosen = |&(i, row): &(usize, &Row)| {
-            seen[usize::from(row.class)] += 1;
-            seen[usize::from(row.class)] <= DENSITY_ROWS_PER_CLASS
-                || (i as f64 * share).fract() < share
-        };
-        training.iter().enumerate().filter(chosen).map(|(_, row)| *row).collect()
-    }
-
-    fn report(
-        &self,
-        manifest: &Manifest,
-        validation: &[Option<Signals>],
-        outliers: &[Option<Signals>],
-    ) -> Result<Report> {
-        let classes = (self.0.labels.iter())
-            .map(|label| manifest.labels.class_of(label, "the model"))
-            .collect::<Result<Vec<_>>>()?;
-        let mut evaluation = Evaluation::new(manifest.labels.len(), manifest.basis());
-        for (row, signals) in self.0.validation.iter().zip(validation) {
-            evaluation.add(&manifest.dirichlet(signals.as_ref())?, classes[usize::from(row.class)]);
-        }
-        for signals in outliers {
-            evaluation.add_outlier(&manifest.dirichlet(signals.as_ref())?);
-        }
-        evaluation.report()
-    }
-
-    fn scoring<'a>(&'a self, total: usize, watch: &'a dyn Watch) -> HoldoutScoring<'a> {
-        HoldoutScoring { split: &self.0, watch, started: Instant::now(), done: 0, total }
-    }
+/// An even spread of the training rows, which leaves no class out.
+fn density_rows(Split { training, labels, .. }: &Split) -> Vec<Row> {
+    let share = DENSITY_ROWS as f64 / training.len() as f64;
+    let mut seen = vec![0; labels.len()];
+    let chosen = |&(i, row): &(usize, &Row)| {
+        seen[usize::from(row.class)] += 1;
+        seen[usize::from(row.class)] <= DENSITY_ROWS_PER_CLASS || (i as f64 * share).fract() < share
+    };
+    training.iter().enumerate().filter(chosen).map(|(_, row)| *row).collect()
 }
 
 /// Makes the model flag `false_alarm_rate` of rows like the validation rows.
@@ -189,7 +210,7 @@ fn set_alarm(
 }
 
 /// Scores spooled rows, and reports its progress.
-struct HoldoutScoring<'a> {
+pub(super) struct HoldoutScoring<'a> {
     split: &'a Split,
     watch: &'a dyn Watch,
     started: Instant,
@@ -197,8 +218,12 @@ struct HoldoutScoring<'a> {
     total: usize,
 }
 
-impl HoldoutScoring<'_> {
-    fn map<T>(
+impl<'a> HoldoutScoring<'a> {
+    pub fn new(split: &'a Split, total: usize, watch: &'a dyn Watch) -> Self {
+        Self { split, watch, started: Instant::now(), done: 0, total }
+    }
+
+    pub fn map<T>(
         &mut self,
         rows: &[Row],
         score: impl Fn(&[&str]) -> Result<Vec<T>>,

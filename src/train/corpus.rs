@@ -1,15 +1,16 @@
 //! The rows of a training run. Texts go to a temporary file as they arrive, so that memory holds
 //! a few bytes for each row however long it is.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::labels::LabelList;
 use crate::error::{listed, quoted, within_limit};
-use crate::model::cut;
-use crate::opinion::{Fingerprint, Labels, MAX_CLASSES, MAX_LABEL_BYTES};
+use crate::model::{PositiveHints, cut};
+use crate::opinion::{Fingerprint, Labels, is_blank};
 use crate::watch::Watch;
 use crate::{Error, Result, memory};
 
@@ -28,15 +29,22 @@ pub(super) struct Row {
     offset: u64,
 }
 
+impl Row {
+    /// A hash of the text that is too short to give it away.
+    pub fn short_hash(&self) -> u16 {
+        self.text_hash as u16
+    }
+}
+
 pub struct Corpus {
     /// The file has no name, so nothing is left behind when the process is killed.
     file: BufWriter<File>,
     folder: PathBuf,
     written: u64,
-    /// The labels, in the order in which they first appeared.
-    labels: Vec<String>,
-    /// Each label's class, keyed by the label in lower case and without outer spaces.
-    classes: HashMap<String, u16>,
+    labels: LabelList,
+    /// The name of the label column, and what else is known of the labels.
+    label_column: String,
+    hints: PositiveHints,
     labeled: Vec<Row>,
     outliers: Vec<Row>,
     blank: usize,
@@ -59,8 +67,9 @@ impl Corpus {
             file: BufWriter::new(file),
             folder: spool_folder.to_owned(),
             written: 0,
-            labels: Vec::new(),
-            classes: HashMap::new(),
+            labels: LabelList::default(),
+            label_column: "label".to_owned(),
+            hints: PositiveHints::default(),
             labeled: Vec::new(),
             outliers: Vec::new(),
             blank: 0,
@@ -68,11 +77,25 @@ impl Corpus {
         })
     }
 
+    #[cfg(feature = "pg")]
+    pub(crate) fn describe_labels(&mut self, column: &str, hints: PositiveHints) {
+        (self.label_column, self.hints) = (column.to_owned(), hints);
+    }
+
+    /// A row whose text or label is blank is skipped.
     pub fn add_labeled(&mut self, text: &str, label: &str, group: Option<&str>) -> Result<()> {
+        if is_blank(label) {
+            self.blank += 1;
+            return Ok(());
+        }
         within_limit("the number of labeled rows", self.labeled.len() + 1, MAX_ROWS)?;
         make_room(&self.labeled)?;
         if let Some(row) = self.spool(text)? {
-            let (class, key) = (self.class_of(label)?, group.map_or(row.key, hash));
+            let class = self
+                .labels
+                .class_of(label)
+                .or_else(|error| self.refuse_swapped(Some((text, label))).and(Err(error)))?;
+            let key = group.map_or(row.key, hash);
             self.labeled.push(Row { key, class, grouped: group.is_some(), ..row });
         }
         Ok(())
@@ -139,25 +162,32 @@ impl Corpus {
         }))
     }
 
-    fn class_of(&mut self, label: &str) -> Result<u16> {
-        within_limit("the length of a label in bytes", label.len(), MAX_LABEL_BYTES)?;
-        let next = self.labels.len();
-        let class = *self.classes.entry(label.trim().to_lowercase()).or_insert(next as u16);
-        match self.labels.get(usize::from(class)) {
-            Some(known) if known != label => Err(Error::unsuitable(
+    /// Texts are longer and more varied than labels. `refused` is a row that was about to be added.
+    fn refuse_swapped(&self, refused: Option<(&str, &str)>) -> Result<()> {
+        /// No table of labels that are really texts has more distinct texts than this.
+        const COUNTED_ROWS: usize = 100_000;
+        let (names, rows) =
+            (&self.labels.names, &self.labeled[..self.labeled.len().min(COUNTED_ROWS)]);
+        let texts = HashSet::<u64>::from_iter(rows.iter().map(|row| row.text_hash)).len();
+        let text_bytes: usize = rows.iter().map(|row| usize::from(row.bytes)).sum();
+        let label_bytes: usize = rows.iter().map(|row| names[usize::from(row.class)].len()).sum();
+        let is_far_longer =
+            refused.is_some_and(|(text, label)| label.len() > 10 * text.len().max(10));
+        let are_varied = texts >= 2 && names.len() >= 2 * texts && label_bytes > text_bytes
+            || names.len() >= texts.max(2) && label_bytes > 2 * text_bytes + 4 * rows.len();
+        let Some(example) = refused.map(|row| row.1).or(names.first().map(String::as_str)) else {
+            return Ok(());
+        };
+        if are_varied || is_far_longer && names.len() >= texts {
+            return Err(Error::unsuitable(
                 format!(
-                    "the labels {} differ only in case or outer spaces",
-                    listed(&[known, label])
+                    "the text and label columns seem to be swapped: a label is {}",
+                    quoted(example)
                 ),
-                "Correct them, or train from a view that applies lower(trim(...)).",
-            )),
-            Some(_) => Ok(class),
-            None => {
-                within_limit("the number of classes", next + 1, MAX_CLASSES)?;
-                self.labels.push(label.to_owned());
-                Ok(class)
-            }
+                "Check text_column and label_column, and the order of the columns when the table was loaded.",
+            ));
         }
+        Ok(())
     }
 
     pub(super) fn take_outliers(&mut self) -> Vec<Row> {
@@ -167,14 +197,27 @@ impl Corpus {
     /// The labeled rows, with their classes numbered as the labels sort, or as the teacher's are.
     pub(super) fn finish(mut self, watch: &dyn Watch) -> Result<(Texts, Labels, Vec<Row>)> {
         if self.blank > 0 {
-            watch.notice(&format!("skipped {} rows whose text is blank", self.blank));
+            watch.notice(&format!("skipped {} rows whose text or label is blank", self.blank));
         }
-        let labels = match &self.teacher {
-            Some(teacher) => self.require_variety(&teacher.labels)?,
+        let (labels, strays) = match &self.teacher {
+            Some(teacher) => (self.require_variety(&teacher.labels)?, Vec::new()),
             None => self.sort_labels()?,
         };
+        if !strays.is_empty() {
+            watch.warning(
+                &format!(
+                    "left out {}, since a label with a single row may be a header or a slip",
+                    listed(&strays)
+                ),
+                "If it is a real label, give it a second row.",
+            );
+        }
         let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
-        Ok((Texts { file, folder: self.folder, teacher: self.teacher }, labels, self.labeled))
+        Ok((
+            Texts { file, folder: self.folder, teacher: self.teacher, hints: self.hints, strays },
+            labels,
+            self.labeled,
+        ))
     }
 
     fn require_variety(&self, labels: &Labels) -> Result<Labels> {
@@ -191,9 +234,19 @@ impl Corpus {
         Err(Error::unsuitable(problem, "Training needs rows of at least two labels."))
     }
 
-    fn sort_labels(&mut self) -> Result<Labels> {
-        if self.labels.len() < 2 {
-            let problem = match &self.labels[..] {
+    /// Gives the sorted labels, and those that were left out with their rows.
+    fn sort_labels(&mut self) -> Result<(Labels, Vec<String>)> {
+        self.refuse_swapped(None)?;
+        let names = &self.labels.names;
+        let mut counts = vec![0; names.len()];
+        self.labeled.iter().for_each(|row| counts[usize::from(row.class)] += 1);
+        let strays = self.labels.strays(&counts, &self.label_column);
+        self.labeled.retain(|row| !strays.contains(&row.class.into()));
+        let strays = Vec::from_iter(strays.into_iter().map(|class| names[class].clone()));
+        let mut labels =
+            Vec::from_iter(names.iter().filter(|name| !strays.contains(name)).cloned());
+        if labels.len() < 2 {
+            let problem = match &labels[..] {
                 [] => "the labeled table is empty: no row has both a text and a label".to_owned(),
                 only => format!("the labeled table has only one class, {}", listed(only)),
             };
@@ -201,12 +254,11 @@ impl Corpus {
         }
 
         // Whole numbers by value, and anything else by its bytes.
-        let mut labels = self.labels.clone();
         labels.sort_by_cached_key(|label| (label.parse::<i64>().ok(), label.clone()));
         let place = |label| labels.iter().take_while(|&sorted| sorted != label).count() as u16;
-        let places: Vec<u16> = self.labels.iter().map(place).collect();
+        let places: Vec<u16> = names.iter().map(place).collect();
         self.labeled.iter_mut().for_each(|row| row.class = places[usize::from(row.class)]);
-        labels.try_into()
+        Ok((labels.try_into()?, strays))
     }
 }
 
@@ -226,6 +278,9 @@ pub(super) struct Texts {
     file: File,
     folder: PathBuf,
     pub teacher: Option<Teacher>,
+    pub hints: PositiveHints,
+    /// The labels that were left out.
+    pub strays: Vec<String>,
 }
 
 impl Texts {

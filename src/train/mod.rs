@@ -5,27 +5,33 @@ mod calibrate;
 mod cascade;
 mod corpus;
 mod fit;
+mod frozen;
+mod holdout;
+mod labels;
+mod logistic;
 mod loss;
 mod plan;
 mod split;
 mod step;
+mod suggest;
 mod temperature;
 mod trainable;
 mod word_profiles;
 
-pub use calibrate::Holdout;
 #[cfg(feature = "pg")]
 pub(crate) use corpus::Teacher;
 pub use corpus::{Corpus, MAX_ROWS};
+pub use holdout::Holdout;
+pub use suggest::{Reason, Suggester, Suggestion};
 pub use trainable::TrainableModel;
 pub use word_profiles::ReadMeOfTexts;
 
+use self::calibrate::Calibrator;
 use self::split::Split;
 use self::step::Learner;
 use crate::arch::{Architecture, Description, Setup, Started, StartingPoint, Untrained, Weights};
 pub use crate::deprecated::train::*;
 use crate::engine::Runtime;
-use crate::error::quoted;
 use crate::metrics::Report;
 pub use crate::model::options::Options;
 use crate::model::options::TrainingMethod;
@@ -37,7 +43,7 @@ use crate::{Result, os};
 
 pub struct Trained {
     pub checkpoint: Checkpoint,
-    /// The model's figures on the validation rows.
+    /// The model's figures on the validation rows. They are NaN if nothing could validate it.
     pub metrics: Report,
     pub holdout: Holdout,
 }
@@ -72,27 +78,41 @@ pub fn train(
         site: None,
         before_update: None,
         label_scores: None,
+        trained_rows: None,
     };
     remark_on_outliers(options.method, &split, watch);
     let mut checkpoint = Checkpoint { manifest, files: Default::default() };
-    let started = runtime.run(watch, |stop| {
-        let (classes, hardware) = (split.labels.len(), runtime.as_ref());
-        let setup = Setup { options, classes, hardware, stop, rows: &split };
-        Box::new(start).start(&setup, &mut checkpoint)
-    })?;
-    let (weights, head) = match started {
-        Started::Untrained(untrained) => {
-            let model = Description::read(&checkpoint.manifest, &checkpoint)?;
-            descend(architecture, &model, *untrained, &split, options, runtime, watch)?
-        }
-        Started::Fitted { weights, head, notice } => {
-            notice.inspect(|notice| watch.notice(notice));
-            (weights, head)
-        }
+    let calibrator = Calibrator { architecture, options, runtime, watch };
+    let (classes, hardware) = (split.labels.len(), runtime.as_ref());
+    let (metrics, holdout) = if split.is_frozen {
+        watch.notice(&format!(
+            "{} rows are few, so a head is trained on the frozen encoder, and cross-validated; \
+             the option tuning set to \"adapter\" tunes the encoder instead",
+            split.training.len()
+        ));
+        runtime.run(watch, |stop| {
+            Box::new(start)
+                .freeze(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
+        })?;
+        calibrator.by_cross_validation(split, &mut checkpoint)?
+    } else {
+        let started = runtime.run(watch, |stop| {
+            Box::new(start)
+                .start(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
+        })?;
+        let (weights, head) = match started {
+            Started::Untrained(untrained) => {
+                let model = Description::read(&checkpoint.manifest, &checkpoint)?;
+                descend(architecture, &model, *untrained, &split, options, runtime, watch)?
+            }
+            Started::Fitted { weights, head, notice } => {
+                notice.inspect(|notice| watch.notice(notice));
+                (weights, head)
+            }
+        };
+        runtime.run(watch, |_| store(weights, head, &mut checkpoint))?;
+        calibrator.on_held_out_rows(split, &mut checkpoint)?
     };
-    runtime.run(watch, |_| store(weights, head, &mut checkpoint))?;
-    let holdout = Holdout(split);
-    let metrics = holdout.calibrate(architecture, &mut checkpoint, options, runtime, watch)?;
     checkpoint.manifest.format = checkpoint.manifest.needed_format();
     Ok(Trained { checkpoint, metrics, holdout })
 }
@@ -145,20 +165,16 @@ fn remark_on_outliers(method: TrainingMethod, split: &Split, watch: &dyn Watch) 
     }
 }
 
-/// Finds the positive class. By default it is the later of two labels, as in false and true, 0 and
-/// 1, or negative and positive.
 fn positive_class(split: &Split, options: &Options, watch: &dyn Watch) -> Result<Option<usize>> {
     let labels = &split.labels;
     if let Some(label) = &options.positive_label {
         return labels.class_of(label, "the labeled table").map(Some);
     }
+    let mut hints = split.texts.hints.clone();
     if let Some(teacher) = &split.texts.teacher {
-        return Ok(teacher.positive);
+        hints.deployed = hints.deployed.or_else(|| Some(labels[teacher.positive?].clone()));
     }
-    let [_, later] = &labels[..] else { return Ok(None) };
-    if !["positive", "true", "1", "yes"].contains(&later.to_lowercase().as_str()) {
-        let later = quoted(later);
-        watch.notice(&format!("the positive label is {later}; the option positive_label sets it"));
-    }
-    Ok(Some(1))
+    let (class, notice) = hints.choose(labels);
+    notice.inspect(|notice| watch.notice(notice));
+    Ok(class)
 }

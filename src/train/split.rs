@@ -3,14 +3,15 @@
 
 use super::corpus::{Corpus, Row, Texts};
 use crate::arch::TrainingRows;
+use crate::error::within_limit;
 use crate::model::clean;
-use crate::model::options::Options;
+use crate::model::options::{Freezing, Options};
 use crate::opinion::Labels;
 use crate::sampling::evenly_spaced;
 use crate::watch::Watch;
 use crate::{Error, Result};
 
-const VALIDATION_SHARE: f64 = 0.1;
+pub(super) const VALIDATION_SHARE: f64 = 0.1;
 /// Groups are few, and prevalence is calibrated on those held out.
 const GROUPED_VALIDATION_SHARE: f64 = 0.2;
 
@@ -24,12 +25,27 @@ const MAX_VALIDATION_OUTLIERS: usize = 1000;
 /// More often than this a rare label's rows would only be learned by heart.
 const MAX_REPEATS: usize = 8;
 
+/// A table is small, and the encoder stays frozen, up to this many rows for each label or this many in
+/// all. `make bench BENCH="few_labels sizes"` shows where tuning overtakes it.
+const SMALL_ROWS_PER_LABEL: usize = 25;
+const SMALL_ROWS: usize = 250;
+
+/// The features of a frozen encoder's rows are all in memory, and each fold visits them all.
+const MAX_FROZEN_ROWS: usize = 20_000;
+
+/// A frozen encoder takes as many outliers as it has rows, within this range.
+const FROZEN_OUTLIERS: [usize; 2] = [200, 1000];
+
 pub(super) struct Split {
+    /// If so, every row is for training, and cross-validation fills `validation` afterwards.
+    pub is_frozen: bool,
     pub texts: Texts,
     pub labels: Labels,
     pub training: Vec<Row>,
     /// An epoch draws each row of a class this many times, which oversamples the rare classes.
     pub repeats: Vec<usize>,
+    /// What a row of each class counts for. These are the repeats, except under a frozen encoder.
+    pub weights: Vec<f64>,
     pub validation: Vec<Row>,
     pub training_outliers: Vec<Row>,
     pub validation_outliers: Vec<Row>,
@@ -40,32 +56,37 @@ impl Split {
     pub fn new(mut corpus: Corpus, options: &Options, watch: &dyn Watch) -> Result<Self> {
         let mut training_outliers = corpus.take_outliers();
         let (texts, labels, mut training) = corpus.finish(watch)?;
-        let grouped = training.iter().any(|row| row.grouped);
-        let share = (options.validation_share).unwrap_or(if grouped {
-            GROUPED_VALIDATION_SHARE
+        let (rows, classes) = (training.len(), labels.len());
+        let is_frozen = match options.freezing {
+            Freezing::IfSmall => {
+                rows <= (SMALL_ROWS_PER_LABEL * classes).clamp(SMALL_ROWS, MAX_FROZEN_ROWS / 4)
+            }
+            freezing => freezing == Freezing::Always,
+        };
+        let (validation, validation_outliers) = if is_frozen {
+            within_limit("the number of rows for a frozen encoder", rows, MAX_FROZEN_ROWS)?;
+            training.sort_unstable();
+            training_outliers.sort_unstable();
+            training_outliers.truncate(rows.clamp(FROZEN_OUTLIERS[0], FROZEN_OUTLIERS[1]));
+            (Vec::new(), Vec::new())
         } else {
-            VALIDATION_SHARE
-        });
-        let rows = training.len();
-        let validation = hold_out(&mut training, share, MAX_VALIDATION_ROWS);
-        if validation.len() < 2 || training.iter().all(|row| row.class == training[0].class) {
-            let unit = if grouped { "groups" } else { "distinct texts" };
-            return Err(Error::unsuitable(
-                format!("the {rows} labeled rows have too few {unit} to train and to validate on"),
-                "After validation_share of them is held out, two labels must remain. \
-                 A useful model needs about 200 rows.",
-            ));
-        }
-        let validation_outliers = hold_out(&mut training_outliers, share, MAX_VALIDATION_OUTLIERS);
-        let mut counts = vec![0; labels.len()];
+            hold_out_both(&mut training, &mut training_outliers, options)?
+        };
+        let mut counts = vec![0; classes];
         training.iter().for_each(|row| counts[usize::from(row.class)] += 1);
-        let most = if options.oversampling { MAX_REPEATS } else { 1 };
-        let repeat = |&count: &usize| (training.len() / labels.len() / count.max(1)).clamp(1, most);
-        let repeats = counts.iter().map(repeat).collect();
+        let most = if options.oversampling && !is_frozen { MAX_REPEATS } else { 1 };
+        let repeat = |&count: &usize| (training.len() / classes / count.max(1)).clamp(1, most);
+        let repeats: Vec<usize> = counts.iter().map(repeat).collect();
+        let weight = |class: usize| match is_frozen {
+            true => (rows as f64 / (classes * counts[class].max(1)) as f64).min(MAX_REPEATS as f64),
+            false => repeats[class] as f64,
+        };
         Ok(Self {
+            is_frozen,
             texts,
             labels,
             training,
+            weights: (0..classes).map(weight).collect(),
             repeats,
             validation,
             training_outliers,
@@ -87,11 +108,14 @@ impl Split {
         const TAUGHT_ROWS: usize = 20_000;
         let mut counts = vec![0.5; self.labels.len()];
         if self.texts.teacher.is_none() {
-            (0..self.count()).for_each(|row| counts[self.class(row)] += self.weight(row) as f64);
+            (0..self.count())
+                .for_each(|row| counts[self.class(row)] += self.weights[self.class(row)]);
         } else {
             for row in evenly_spaced(0..self.count(), TAUGHT_ROWS) {
-                let shares =
-                    self.targets(row)?.into_iter().map(|p| f64::from(p) * self.weight(row) as f64);
+                let shares = self
+                    .targets(row)?
+                    .into_iter()
+                    .map(|p| f64::from(p) * self.weights[self.class(row)]);
                 counts.iter_mut().zip(shares).for_each(|(count, share)| *count += share);
             }
         }
@@ -132,6 +156,27 @@ impl TrainingRows for Split {
     fn outlier_text(&self, outlier: usize) -> Result<String> {
         self.text_as_read(&self.training_outliers[outlier])
     }
+}
+
+/// Takes the validation rows out of the labeled rows, and out of the outliers.
+fn hold_out_both(
+    training: &mut Vec<Row>,
+    outliers: &mut Vec<Row>,
+    options: &Options,
+) -> Result<(Vec<Row>, Vec<Row>)> {
+    let (grouped, rows) = (training.iter().any(|row| row.grouped), training.len());
+    let usual = if grouped { GROUPED_VALIDATION_SHARE } else { VALIDATION_SHARE };
+    let share = options.validation_share.unwrap_or(usual);
+    let validation = hold_out(training, share, MAX_VALIDATION_ROWS);
+    if validation.len() < 2 || training.iter().all(|row| row.class == training[0].class) {
+        let unit = if grouped { "groups" } else { "distinct texts" };
+        return Err(Error::unsuitable(
+            format!("the {rows} labeled rows have too few {unit} to train and to validate on"),
+            "After validation_share of them is held out, two labels must remain. \
+             With the default backbone and options, one row of each label is enough.",
+        ));
+    }
+    Ok((validation, hold_out(outliers, share, MAX_VALIDATION_OUTLIERS)))
 }
 
 /// Takes the rows with the lowest keys out of `rows`, never parting those that share one.

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use candle_core::{DType, Device, Tensor};
+
 use super::{Bert, Config, Encoder, TrainingForm};
 use crate::Result;
 use crate::arch::{Architecture, Setup, Started, StartingPoint, TokenBudget, Untrained};
 use crate::error::within_limit;
 use crate::model::options::{TrainingDefaults, Tuning};
 use crate::model::source::{MAX_SETTINGS_BYTES, Source};
-use crate::model::{Checkpoint, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
+use crate::model::{Affine, Checkpoint, Head, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
 use crate::watch::{Unwatched, Watch};
 
 /// On the CPU, a batch goes through the encoder in micro-batches of about this many tokens.
@@ -69,6 +71,22 @@ impl StartingPoint for Backbone {
         }
         let untrained = encoder.into_untrained(options, TrainingForm::of(hardware), stop)?;
         Ok(Started::Untrained(Box::new(Untrained { micro_batch, ..untrained })))
+    }
+
+    fn freeze(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<()> {
+        let Self { config, config_json, tokenizer_json, weights } = *self;
+        // The file, its copy for the scorer, its tensors and their packed form.
+        setup.require_memory(4 * 4 * config.parameters())?;
+        let zeros = |shape: &[usize]| Tensor::zeros(shape, DType::F32, &Device::Cpu);
+        let output = Affine {
+            weight: zeros(&[setup.classes, config.hidden])?,
+            bias: zeros(&[setup.classes])?,
+        };
+        checkpoint.put(ModelFile::Config, config_json);
+        checkpoint.put(ModelFile::Tokenizer, tokenizer_json);
+        checkpoint.put(ModelFile::Backbone, weights);
+        checkpoint.put(ModelFile::Trained, Head::Mean { output }.to_tensors().to_bytes()?);
+        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::exchange::{ImportOptions, read_tensors};
 use crate::model::source::parse_settings;
 use crate::model::{
     Activation, ArchitectureName, Checkpoint, Head, MAX_TOKENS, MAX_WEIGHT_BYTES, Manifest,
-    ModelFile, Pooling, Tensors, Truncation,
+    ModelFile, Pooling, PositiveHints, Tensors, Truncation,
 };
 use crate::opinion::{Labels, MAX_CLASSES, OOD_VACUITY};
 use crate::prevalence::Calibration;
@@ -31,8 +31,24 @@ pub struct Foreign {
 /// The fields of `config.json` that describe the classification task.
 #[derive(Default, Deserialize)]
 struct Task {
-    id2label: Option<BTreeMap<usize, String>>,
+    id2label: Option<BTreeMap<usize, Label>>,
     problem_type: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a label must be a string or a whole number")]
+enum Label {
+    Name(String),
+    Number(i64),
+}
+
+impl From<Label> for String {
+    fn from(label: Label) -> Self {
+        match label {
+            Label::Name(name) => name,
+            Label::Number(number) => number.to_string(),
+        }
+    }
 }
 
 impl Foreign {
@@ -55,7 +71,8 @@ impl Foreign {
         check()?;
 
         let outputs = head.output().bias.dim(0)?;
-        let own_labels = task.id2label.map(|labels| labels.into_values().collect());
+        let own_labels =
+            task.id2label.map(|labels| labels.into_values().map(String::from).collect());
         let names: Vec<String> = (options.labels.clone().or(own_labels))
             .unwrap_or_else(|| (0..outputs).map(|class| class.to_string()).collect());
         require_count("labels", names.len(), outputs, "as in the classifier")?;
@@ -77,8 +94,8 @@ impl Foreign {
             format: Manifest::FORMAT,
             architecture: ArchitectureName::Transformer,
             mc_dropout: None,
+            positive: positive.transpose()?.or_else(|| PositiveHints::default().choose(&labels).0),
             labels,
-            positive: positive.transpose()?.or((classes == 2).then_some(1)),
             max_tokens: options.max_tokens.unwrap_or(tokens.min(config.max_tokens())),
             pooling,
             activation: options.activation.unwrap_or(activation),
@@ -93,6 +110,7 @@ impl Foreign {
             site: None,
             before_update: None,
             label_scores: None,
+            trained_rows: None,
         };
         manifest.format = manifest.needed_format();
         let mut checkpoint = Checkpoint { manifest, files: BTreeMap::new() };

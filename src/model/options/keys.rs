@@ -43,6 +43,11 @@ impl<'a> Keys<'a> {
         Ok(allowed[place.unwrap_or(0)])
     }
 
+    /// Lists the keys that have a value.
+    pub(crate) fn given(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.given.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str())
+    }
+
     pub fn deploy(&mut self) -> Result<Deploy> {
         Ok(self.get("deploy", "if_better, always or never")?.unwrap_or(Deploy::IfBetter))
     }

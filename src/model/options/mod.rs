@@ -9,7 +9,7 @@ pub use defaults::TrainingDefaults;
 pub use keys::Keys;
 pub use method::TrainingMethod;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Activation, MAX_TOKENS, Pooling, Truncation};
 use crate::{Error, Result};
@@ -69,6 +69,29 @@ pub enum Deploy {
     Never,
 }
 
+/// When the encoder stays frozen, and only a head is trained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freezing {
+    Never,
+    IfSmall,
+    Always,
+}
+
+/// Any other option asks for the training loop, and so for tuning.
+const OPTIONS_OF_A_FROZEN_ENCODER: [&str; 11] = [
+    "tuning",
+    "max_tokens",
+    "truncation",
+    "clean",
+    "teacher",
+    "seed",
+    "positive_label",
+    "false_alarm_rate",
+    "max_memory_mb",
+    "keep_versions",
+    "deploy",
+];
+
 /// A field that is `None` takes a value that suits the table.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -76,6 +99,8 @@ pub struct Options {
     pub method: TrainingMethod,
     pub loss: Loss,
     pub tuning: Tuning,
+    #[serde(skip)]
+    pub freezing: Freezing,
     pub pooling: Pooling,
     pub updates: Updates,
     pub schedule: Schedule,
@@ -120,6 +145,16 @@ pub struct Options {
 }
 
 impl Options {
+    /// Gives the options that had a meaning in a run whose encoder stayed frozen.
+    pub fn of_a_frozen_encoder(&self) -> Value {
+        let mut all = json!(self);
+        all["tuning"] = json!("frozen");
+        OPTIONS_OF_A_FROZEN_ENCODER
+            .into_iter()
+            .filter_map(|key| Some((key, all.get(key)?.clone())))
+            .collect()
+    }
+
     pub fn parse(json: &Value, defaults: impl Into<TrainingDefaults>) -> Result<Self> {
         let defaults: TrainingDefaults = defaults.into();
         let mut keys = Keys::of(json)?;
@@ -131,11 +166,20 @@ impl Options {
         };
         let loss = keys.choice("loss", losses, &for_method)?;
         let tuning = match defaults.is_pretrained {
-            true => keys.choice("tuning", &[Tuning::Adapter, Tuning::Full], "")?,
+            true => keys.choice("tuning", &["adapter", "full", "frozen"], "")?,
             false => {
-                keys.choice("tuning", &[Tuning::Full], " for a model that is trained from scratch")?
+                keys.choice("tuning", &["full"], " for a model that is trained from scratch")?
             }
         };
+        let of_the_loop = keys.given().find(|key| !OPTIONS_OF_A_FROZEN_ENCODER.contains(key));
+        let freezing = match tuning {
+            "frozen" => Freezing::Always,
+            "adapter" if of_the_loop.is_none() && keys.given().all(|key| key != "tuning") => {
+                Freezing::IfSmall
+            }
+            _ => Freezing::Never,
+        };
+        let tuning = if tuning == "full" { Tuning::Full } else { Tuning::Adapter };
         // The paper's loss brings the paper's head and loop with it.
         let updates = if loss == Loss::Squared { Updates::Alternating } else { Updates::Summed };
         let LossDefaults { pooling, schedule, dropout, beta_in } = if loss == Loss::Squared {
@@ -151,6 +195,7 @@ impl Options {
             method,
             loss,
             tuning,
+            freezing,
             pooling: match defaults.is_pooling_fixed {
                 true => keys.choice("pooling", &[pooling], &for_method)?,
                 false => {
@@ -192,6 +237,12 @@ impl Options {
             teacher: keys.get("teacher", "the name of a model")?,
         };
         keys.refuse_unknown()?;
+        if let Some(key) = of_the_loop.filter(|_| freezing == Freezing::Always) {
+            return Err(Error::unsupported(
+                format!("the option \"{key}\" has no meaning for a frozen encoder"),
+                "Leave it out, or set the option tuning to adapter.",
+            ));
+        }
         if options.cascade.is_some()
             && !(defaults.is_pretrained && loss == Loss::Log && options.density)
         {

@@ -62,6 +62,11 @@ impl<'a> RowTrigger<'a> {
         }
     }
 
+    pub fn has_column(&self, name: &str) -> bool {
+        // SAFETY: the relation is open.
+        unsafe { pg_sys::SPI_fnumber(self.shape(), text::to_cstring(name)) > 0 }
+    }
+
     pub fn text_column(&self, name: &str) -> Result<TextColumn> {
         let (number, declared) = self.column(name)?;
         // SAFETY: catalog look-ups.
@@ -144,6 +149,24 @@ impl<'a> RowTrigger<'a> {
     /// The text before an update. It is `None` for NULL, and in an insert.
     pub fn old_text<const N: usize>(&self, column: &TextColumn) -> Result<Option<Prefix<N>>> {
         self.old().map_or(Ok(None), |row| self.text_in(row, column))
+    }
+
+    fn value_in<T: FromSql<'a>>(
+        &self,
+        row: pg_sys::HeapTuple,
+        column: &Column<T>,
+    ) -> Result<Option<T>> {
+        // SAFETY: the column's type was checked, and the row lives as long as the call.
+        self.datum(row, column.number).map(|datum| unsafe { T::from_datum(datum) }).transpose()
+    }
+
+    pub fn value<T: FromSql<'a>>(&self, column: &Column<T>) -> Result<Option<T>> {
+        self.value_in(self.unchanged().0, column)
+    }
+
+    /// The value before an update. It is `None` for NULL, and in an insert.
+    pub fn old_value<T: FromSql<'a>>(&self, column: &Column<T>) -> Result<Option<T>> {
+        self.old().map_or(Ok(None), |row| self.value_in(row, column))
     }
 
     pub fn has_value<T>(&self, column: &Column<T>) -> bool {

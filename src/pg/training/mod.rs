@@ -4,9 +4,10 @@ mod evaluate;
 mod progress;
 mod rows;
 mod run;
+mod suggest;
 mod train;
 mod verdict;
 
 pub use rows::Rows;
 pub use run::{Outcome, Run};
-pub use verdict::{objection, store};
+pub use verdict::{deployed_positive, objection, store};

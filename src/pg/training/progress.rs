@@ -87,6 +87,10 @@ impl Watch for Reporter {
         Interrupts.notice(message);
     }
 
+    fn warning(&self, message: &str, hint: &str) {
+        report::warning(message, hint);
+    }
+
     fn progress(&self, progress: &Progress) {
         let &Progress { stage, done, total, time_left } = progress;
         let name = match stage {

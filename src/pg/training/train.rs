@@ -3,19 +3,21 @@
 use pgrx::pg_sys::Oid;
 use serde_json::{Value, json};
 
-use super::verdict::{decline, objection, store};
+use super::verdict::{decline, deployed_positive, objection, store};
 use super::{Outcome, Rows, Run};
 use crate::arch::{self, StartingPoint};
+use crate::metrics::Measure;
+use crate::model::PositiveHints;
 use crate::model::exchange::Source;
 use crate::model::options::TrainingDefaults;
 use crate::pg::catalog::{self, Model, NewVersion, Version};
 use crate::pg::error::Result;
-use crate::pg::runtime::{self, Interrupts};
+use crate::pg::rights;
+use crate::pg::runtime;
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::tables::{Labeled, Outliers, Unlabeled};
-use crate::pg::{rights, scorer};
-use crate::train::{self, Options, Trained};
+use crate::train::{self, Holdout, Options, Trained};
 use crate::watch::Watch;
 
 export!(enn_train);
@@ -47,20 +49,36 @@ fn enn_train(
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
     let runtime = runtime::current()?;
 
+    let order = if let Rows::Labeled(table) = &rows { table.enum_order()? } else { Vec::new() };
+    let hints = PositiveHints { deployed: deployed_positive(&model)?, order };
+
     let source = rows.source();
     let run = Run::start(call, &model, &source)?;
-    let corpus = run.step("reading", |_| rows.read(outliers.as_ref()))?;
+    let mut corpus = run.step("reading", |_| rows.read(outliers.as_ref()))?;
+    corpus.describe_labels(&label_column, hints);
     let trained = run.step("loading", |watch| {
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
-    let figures =
-        trained.metrics.rows().into_iter().map(|(name, value)| format!("{name} {value:.3}"));
-    let judge = if options.teacher.is_some() { ", against the teacher's labels" } else { "" };
-    report::notice(&format!(
-        "on the validation rows{judge}: {}",
-        figures.collect::<Vec<_>>().join(", ")
-    ));
+    describe(&trained.holdout, &options);
     run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
+}
+
+fn describe(holdout: &Holdout, options: &Options) {
+    if let Some(first) = holdout.measures().first() {
+        let figure = |it: &Measure| {
+            format!("{} {:.3} ({:.3} to {:.3})", it.name, it.value, it.lower, it.upper)
+        };
+        let figures = Vec::from_iter(holdout.measures().iter().map(figure)).join(", ");
+        let kind = if holdout.is_cross_validated() { "cross-validated" } else { "validation" };
+        let judge = if options.teacher.is_some() { ", against the teacher's labels" } else { "" };
+        report::notice(&format!("on the {} {kind} rows{judge}: {figures}", first.rows));
+    }
+    if let Some(caveat) = holdout.caveat() {
+        report::warning(
+            &caveat,
+            "Check the labels, and label more rows. enn_suggest() says which.",
+        );
+    }
 }
 
 /// What the argument `backbone` names. A pretrained encoder is fetched only once the run has begun.
@@ -96,12 +114,18 @@ impl Backbone {
 }
 
 fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Result<Outcome> {
-    let Trained { checkpoint, metrics, holdout } = trained;
-    let held_back = objection(model, &checkpoint.manifest, options.deploy, |deployed| {
-        let (scorer, runtime) = (scorer::of(deployed)?, runtime::current()?);
-        Ok(decline(&holdout.evaluate(&scorer, &runtime, &Interrupts)?, metrics))
-    })?;
-    let (metrics, settings) = (json!(metrics), json!(options));
+    let Trained { checkpoint, holdout, .. } = trained;
+    let held_back =
+        objection(model, &checkpoint.manifest, holdout.strays(), options.deploy, |deployed| {
+            decline(deployed, trained)
+        })?;
+    let metrics = Measure::named(holdout.measures()).into_iter().map(|(name, value)| {
+        let value = if name.ends_with("_n") { json!(value as u64) } else { json!(value) };
+        (name, value)
+    });
+    let metrics = Value::from_iter(metrics);
+    let settings =
+        if holdout.is_cross_validated() { options.of_a_frozen_encoder() } else { json!(options) };
     let new = NewVersion {
         manifest: &checkpoint.manifest,
         files: checkpoint,

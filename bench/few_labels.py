@@ -1,0 +1,177 @@
+"""Small tables beside the frozen encoder and scikit-learn; rounds of enn_suggest; sets of labels.
+
+Arguments: parts to run, out of tasks, suggest and sets; none for those three. The parts settings and
+sizes show how the penalty and the size of a small table were chosen, on other data than the rest.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from common import load, psql, scored, show, some_rows, timed, train, view
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, f1_score
+
+SEEDS = 5
+QUIET = "SET client_min_messages = error"
+# The peer's inverse penalty. It gives the peer its best mean on the tasks of `settings`.
+PEER_C = 30
+REASONS = {
+    "Customer Service Issue": "bad customer service",
+    "Late Flight": "my flight is late",
+    "Cancelled Flight": "my flight was cancelled",
+    "Lost Luggage": "my luggage is lost",
+    "Flight Booking Problems": "problem booking a flight",
+}
+
+Rows: TypeAlias = Sequence[Sequence[str]]
+VECTORS: dict[str, NDArray[np.float32]] = {}
+
+
+def embed(rows: Rows) -> NDArray[np.float32]:
+    import peers  # Here, so that its time counts in the job that is timed from end to end.
+
+    new = sorted({text for text, _ in rows} - VECTORS.keys(), key=len)
+    if new:
+        VECTORS.update(zip(new, peers.mean_vectors(new), strict=True))
+    return np.array([VECTORS[text] for text, _ in rows])
+
+
+def rows_of(table: str) -> Rows:
+    return psql(f"SELECT text, label FROM {table}")
+
+
+def figures(test: Rows, predicted: Sequence[str]) -> list[float]:
+    truth = [label for _, label in test]
+    return [100 * accuracy_score(truth, predicted), 100 * f1_score(truth, predicted, average="macro")]
+
+
+def peer(labeled: str, test: str, c: float = PEER_C, class_weight: str | None = None) -> list[float]:
+    rows, tested = rows_of(labeled), rows_of(test)
+    model = LogisticRegression(C=c, class_weight=class_weight, max_iter=1000)
+    return figures(tested, model.fit(embed(rows), [label for _, label in rows]).predict(embed(tested)))
+
+
+def fit(labeled: str, options: str = "") -> float:
+    """Trains the model `few`, and gives the seconds that it took."""
+    options = '{"deploy": "always", "keep_versions": 1' + options + "}"
+    return timed(QUIET, f"CALL train_enn('few', '{labeled}', options => '{options}')")[1]
+
+
+def ours(test: str) -> list[float]:
+    rows = psql(f"SELECT text, label, enn_label(enn_opinion(text, 'few')) FROM {test}")
+    return figures([row[:2] for row in rows], [row[2] for row in rows])
+
+
+def random_rows(table: str, rows: int, seed: int) -> str:
+    return view("few_rows", f"SELECT text, label FROM {table} ORDER BY md5(text || {seed}) LIMIT {rows}")
+
+
+def rows_per_label(table: str, rows: int, seed: int) -> str:
+    ranked = f"SELECT *, row_number() OVER (PARTITION BY label ORDER BY md5(text || {seed})) AS n FROM {table}"
+    return view("few_rows", f"SELECT text, label FROM ({ranked}) AS ranked WHERE n <= {rows}")
+
+
+def peer_job(labeled: str) -> float:
+    """The seconds of a Python job that starts, reads the table, encodes it and fits."""
+    started = time.perf_counter()
+    subprocess.run([sys.executable, __file__, "job", labeled], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def tasks() -> None:
+    reasons = ", ".join(f"'{reason}'" for reason in REASONS)
+    tweets = f"SELECT text, reason AS label FROM {load('airline_tweets/all')} WHERE reason IN ({reasons}) ORDER BY md5(text)"
+    test, pool = view("tweets_test", f"{tweets} LIMIT 1000"), view("tweets_pool", f"{tweets} OFFSET 1000")
+    values = ", ".join(f"('{text}', '{label}')" for label, text in REASONS.items())
+    described = view("described", f"SELECT * FROM (VALUES {values}) AS v (text, label)")
+    banking = load("banking77/train")
+    cases: dict[str, tuple[Callable[[int], str], str, int]] = {
+        "One description each": (lambda _: described, test, 1),
+        "30 rows": (lambda seed: random_rows(pool, 30, seed), test, SEEDS),
+        "100 rows": (lambda seed: random_rows(pool, 100, seed), test, SEEDS),
+        "`banking77`, 20 rows a label": (lambda seed: rows_per_label(banking, 20, seed), load("banking77/test"), SEEDS),
+    }
+    table = []
+    for name, (labeled, tested, seeds) in cases.items():
+        found = [[fit(labeled(seed)), *ours(tested), *peer(labeled(seed), tested)] for seed in range(seeds)]
+        seconds, *means = np.mean(found, 0)
+        pairs = [f"{a:.1f} / {b:.1f}" for a, b in (means[:2], means[2:])]
+        table.append([name, *pairs, f"{seconds:.1f}", f"{peer_job(labeled(0)):.1f}"])
+    show(["Accuracy / macro-F1", "pg_enn", "scikit-learn", "Seconds", "The peer's"], table)
+
+
+def suggest(name: str = "banking77", seeds: int = 3) -> None:
+    """Starts from 150 random rows, and labels 50 suggested ones in each round."""
+    pool, test, found = load(f"{name}/train"), load(f"{name}/test"), []
+    for seed in range(seeds):
+        fit(random_rows(pool, 1000, seed))
+        accuracies = [ours(test)[0]]
+        psql(QUIET, "DROP TABLE IF EXISTS chosen", f"CREATE TABLE chosen AS TABLE {random_rows(pool, 150, seed)}")
+        for rows in range(150, 651, 50):
+            fit("chosen")
+            if rows >= 550:
+                accuracies.append(ours(test)[0])
+            if rows < 650:
+                psql(f"""INSERT INTO chosen SELECT p.text, label FROM {pool} AS p
+                    JOIN enn_suggest('few', '{pool}', 50, key_column => 'id', labeled => 'chosen') ON key = id::text""")
+        found.append(accuracies)
+    show(["1,000 random rows", "550 suggested", "600", "650"], [[f"{x:.1f}" for x in np.mean(found, 0)]])
+
+
+def sets() -> None:
+    rows = []
+    for name, size in [("banking77", None), ("trec50", None), ("hotels", 2000)]:
+        train(name, some_rows(load(f"{name}/train"), size))
+        rows += psql(f"""
+            SELECT '{name}', round(100 * avg((label = ANY (labels))::int), 1), round(avg(cardinality(labels)), 2),
+                   round(100 * avg((cardinality(labels) = 1)::int), 1),
+                   round(100 * avg((labels[1] = label)::int) FILTER (WHERE cardinality(labels) = 1), 1)
+            FROM {scored(name, load(f"{name}/test"))}, enn_label_set(op) AS labels""")
+    show(["Task", "Holds the true label", "Mean size", "Has one label", "Accuracy of those"], rows)
+
+
+def development_tasks() -> dict[str, tuple[str, str]]:
+    """A pool to draw from, and other rows to judge on."""
+    questions = f"SELECT text, split_part(label, ':', 1) AS label FROM {load('trec50/train')} ORDER BY md5(text)"
+    return {
+        "clinc150": (load("clinc150/train"), some_rows(load("clinc150/dev"), 1000)),
+        "sst2": (load("sst2/train"), load("sst2/dev")),
+        "trec6": (view("trec_pool", f"{questions} OFFSET 800"), view("trec_dev", f"{questions} LIMIT 800")),
+    }
+
+
+def settings() -> None:
+    choices = [(c, weight) for weight in (None, "balanced") for c in (3, 10, 30, 100)]
+    rows = []
+    for name, (pool, test) in development_tasks().items():
+        for size in (600, 1500) if name == "clinc150" else (30, 100):
+            found = [[peer(random_rows(pool, size, seed), test, *it)[1] for it in choices] for seed in range(3)]
+            rows.append([f"{name}, {size} rows", *np.mean(found, 0).round(1)])
+    show(["Macro-F1", *(f"C = {c}, {weight or 'plain'}" for c, weight in choices)], rows)
+
+
+def sizes() -> None:
+    rows = []
+    for name, (pool, test) in development_tasks().items():
+        for size in (1500, 3750) if name == "clinc150" else (100, 250, 600):
+            row = [f"{name}, {size} rows"]
+            for tuning in ("frozen", "adapter"):
+                seconds = fit(random_rows(pool, size, 0), f', "tuning": "{tuning}"')
+                row.append(f"{ours(test)[1]:.1f} in {seconds:.0f} s")
+            rows.append(row)
+    show(["Macro-F1", "Frozen", "Tuned"], rows)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["job"]:
+        job_rows = rows_of(sys.argv[2])
+        LogisticRegression(C=PEER_C, max_iter=1000).fit(embed(job_rows), [row[1] for row in job_rows])
+        sys.exit()
+    parts: dict[str, Callable[[], None]] = {"tasks": tasks, "suggest": suggest, "sets": sets, "settings": settings, "sizes": sizes}
+    for part in sys.argv[1:] or ["tasks", "suggest", "sets"]:
+        parts[part]()

@@ -1,0 +1,111 @@
+//! The functions of a stored opinion that need its model's labels, and so the catalog.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::catalog;
+use super::error::{Code, Error, Result};
+use super::server::array::NewArray;
+use super::server::call::export;
+use super::server::text::Json;
+use crate::error::{listed, quoted};
+use crate::model::{LabelScores, Manifest};
+use crate::opinion::{Dirichlet, Labels, Opinion};
+use crate::prevalence::Level;
+
+export!(enn_probability, enn_label_set, enn_json);
+
+/// The version that made an opinion, if one did.
+struct Maker<'a> {
+    opinion: &'a Opinion,
+    manifest: Option<Rc<Manifest>>,
+}
+
+impl<'a> Maker<'a> {
+    fn of(opinion: &'a Opinion) -> Result<Self> {
+        let maker =
+            Self { opinion, manifest: opinion.origin().map(catalog::manifest_of).transpose()? };
+        let classes = maker.labels()?.len();
+        if classes != opinion.dirichlet().classes() {
+            Err(crate::Error::malformed(
+                "opinion",
+                format!("{} has {classes} labels", maker.name()),
+            ))?;
+        }
+        Ok(maker)
+    }
+
+    fn name(&self) -> String {
+        self.opinion
+            .origin()
+            .map_or("the opinion".to_owned(), |it| format!("model {}", quoted(it.model())))
+    }
+
+    fn labels(&self) -> Result<Cow<'_, Labels>> {
+        Ok(match &self.manifest {
+            Some(manifest) => Cow::Borrowed(&manifest.labels),
+            None => Cow::Owned(Labels::numbered(self.opinion.dirichlet().classes())?),
+        })
+    }
+
+    /// Finds the class of `label`, which is the positive label by default.
+    fn class_of(&self, label: Option<&str>) -> Result<usize> {
+        let labels = self.labels()?;
+        if let Some(label) = label {
+            return Ok(labels.class_of(label, &self.name())?);
+        }
+        self.manifest
+            .as_ref()
+            .map_or((labels.len() == 2).then_some(1), |it| it.positive)
+            .ok_or_else(|| {
+                Error::new(
+                    Code::ERRCODE_INVALID_PARAMETER_VALUE,
+                    format!("{} has no default label", self.name()),
+                )
+                .with_hint(format!("Name one of {}.", listed(&labels)))
+            })
+    }
+}
+
+fn enn_probability(opinion: Option<Opinion>, label: Option<String>) -> Result<Option<f64>> {
+    let Some(opinion) = opinion else { return Ok(None) };
+    Ok(Some(opinion.dirichlet().probabilities()[Maker::of(&opinion)?.class_of(label.as_deref())?]))
+}
+
+fn enn_label_set(opinion: Option<Opinion>, level: Option<f64>) -> Result<Option<NewArray<String>>> {
+    let level = level.map_or(Ok(Level::DEFAULT), Level::new)?;
+    let Some(opinion) = opinion else { return Ok(None) };
+    let maker = Maker::of(&opinion)?;
+    let scores = maker.manifest.as_ref().and_then(|manifest| manifest.label_scores.as_ref());
+    let classes = scores.and_then(|scores| scores.set(opinion.dirichlet(), level)).ok_or_else(|| {
+        let (needed, rows) = (LabelScores::rows_needed(level), scores.map_or(0, LabelScores::rows));
+        let version = opinion.origin().map_or(String::new(), |it| format!("version {} of ", it.version()));
+        let message = format!(
+            "a set at level {} needs {needed} held-out rows with true labels, and {version}{} has {rows}",
+            level.get(),
+            maker.name()
+        );
+        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint("Call enn_calibrate() on labeled rows, and then enn_recalibrate() on stored opinions.")
+    })?;
+    let labels = maker.labels()?;
+    Ok(Some(classes.into_iter().map(|class| labels[class].clone()).collect()))
+}
+
+fn enn_json(opinion: Opinion) -> Result<Json> {
+    let maker = Maker::of(&opinion)?;
+    let probabilities =
+        Value::from_iter(maker.labels()?.iter().zip(opinion.dirichlet().probabilities()));
+    let described = json!({
+        "label": opinion.label(),
+        "probabilities": probabilities,
+        "vacuity": opinion.evidence().map(Dirichlet::vacuity),
+        "dissonance": opinion.evidence().map(Dirichlet::dissonance),
+        "ood": opinion.is_ood(),
+        "model": opinion.origin().map(|origin| origin.model()),
+        "version": opinion.origin().map(|origin| origin.version()),
+    });
+    Ok(Json(described.to_string()))
+}
