@@ -26,6 +26,9 @@ MAX_LOG_ODDS, FAR_VACUITY = 7.0, 0.95
 PSEUDO_ROWS, SHIFTED, FOREIGN = 5.0, 0.1, 0.05
 # A site's own fit is held near the pooled one by a prior with these loose deviations.
 LOOSE = np.array([2.0, 0.5, 0.5, 0.2, 0.2])
+SHARPENINGS = [1.0, 1.5, 2.0, 3.0]
+# The sites' own fits are noisy, and their spread is scaled by the best of these.
+SCALES = [0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2]
 
 
 class Site(NamedTuple):
@@ -86,17 +89,28 @@ def flags(sites: list[Site]) -> Prior:
     """The negative binomial distribution of a group's false alarms, with equal weight for each site."""
 
     def loss(logs: Array) -> float:
-        shape, total = np.exp(logs[2]), 0.0
+        (odds, shape), total = np.exp(logs), 0.0
         for site in sites:
-            kept = site.per_group(1 - site.flagged)
-            for tier, odds in zip([site.flagged - site.far, site.far], np.exp(logs), strict=False):
-                count, mean = site.per_group(tier), odds * (kept + 1)
-                each = gammaln(count + shape) - gammaln(shape) + count * np.log(mean / (shape + mean))
-                total -= np.average(each + shape * np.log(shape / (shape + mean)), weights=kept + 1)
+            kept, count = site.per_group(1 - site.flagged), site.per_group(site.flagged)
+            part = odds * (kept + 1) / (shape + odds * (kept + 1))
+            each = gammaln(count + shape) - gammaln(shape) + count * np.log(part)
+            total -= np.average(each + shape * np.log(1 - part), weights=kept + 1)
         return total
 
-    near, far, shape = np.exp(minimize(loss, [-3.0, -4.0, 0.0], method="Nelder-Mead").x)
-    return {"odds": [near, far], "shape": shape, "foreign": FOREIGN}
+    odds, shape = np.exp(minimize(loss, [-3.0, 0.0], method="Nelder-Mead").x)
+    far = sum(site.far.mean() for site in sites) / sum(site.flagged.mean() for site in sites)
+    return {"odds": [odds * (1 - far), odds * far], "shape": shape, "foreign": FOREIGN}
+
+
+def sharpening(sites: list[Site], xs: list[Array], beta: Array) -> float:
+    """The factor on the log-odds that gives the least mean error over businesses."""
+
+    def error(factor: float, site: Site, x: Array) -> float:
+        sizes = site.per_group(np.ones(len(x)))
+        errors = site.per_group(expit(factor * x @ beta) - site.y) / sizes
+        return float(np.abs(errors[sizes >= MIN_ROWS]).mean())
+
+    return min(SHARPENINGS, key=lambda it: sum(error(it, *both) for both in zip(sites, xs, strict=True)))
 
 
 def fit(sites: list[Site]) -> Prior:
@@ -104,34 +118,31 @@ def fit(sites: list[Site]) -> Prior:
     xs = [site.features(centre) for site in sites]
     weights = np.concatenate([np.full(len(site.y), 1000 / len(site.y)) for site in sites])
     y = np.concatenate([site.y for site in sites])
-    pooled, _ = logistic(np.vstack(xs), y, weights, np.zeros(5), 10 * LOOSE)
+    # So few sites cannot tell the mean of a from zero, nor d from their offsets. Fitting either raises
+    # the error on a site that is left out.
+    pooled, _ = logistic(np.vstack(xs), y, weights, np.zeros(5), LOOSE * [1e-6, 10, 10, 10, 1e-6])
 
     # Within a site m is measured from the site's own mean, so that d cannot stand in for a.
-    own, within, drifts = [], [], []
-    for site, x in zip(sites, xs, strict=True):
-        ones, only_d = np.ones(len(x)), np.array([1, 1, 1, 1, 1e-6])
-        own.append(logistic(x, site.y, ones, pooled, LOOSE * only_d)[0])
-        local = site.features(site.mean_z())
-        beta, covariance = logistic(local, site.y, ones, pooled, LOOSE)
-        if (log_drift := drift(site, expit(local @ beta))) is not None:
-            within.append([beta[4], covariance[4, 4]])
+    own, context, drifts = [], [], []
+    for site in sites:
+        x = site.features(site.mean_z())
+        own.append(logistic(x, site.y, np.ones(len(x)), pooled, LOOSE)[0])
+        if (log_drift := drift(site, expit(x @ own[-1]))) is not None:
+            context.append(own[-1][4])
             drifts.append(log_drift)
 
-    # Few sites show little of the correlations, so those are halved. A new site's spread is wider than
-    # that of the n seen, by the factor of a prediction from a normal sample.
-    n, errors = len(sites), np.array(own) - pooled
-    covariance = errors.T @ errors / (n - 1) * (1 + 1 / n)
+    # So few sites show little of the correlations, and those are halved.
+    covariance = np.cov(np.array(own).T)
     covariance = (covariance + np.diag(np.diag(covariance))) / 2
-    d, d_variance = np.array(within).T
-    covariance[4, 4] = d.var(ddof=1) * (1 + 1 / len(d))
     return {
         "errors": {
             "mean": pooled.tolist(),
             "root": np.linalg.cholesky(covariance).tolist(),
             "centre": centre,
             "pseudo_rows": PSEUDO_ROWS,
-            "context_within_site": np.average(d, weights=1 / (d_variance + covariance[4, 4])),
-            "log_drift": [np.mean(drifts), np.std(drifts, ddof=1) * (1 + 1 / len(drifts)) ** 0.5],
+            "context_within_site": np.mean(context),
+            "sharpening": sharpening(sites, xs, pooled),
+            "log_drift": [np.mean(drifts), np.std(drifts, ddof=1)],
             "share": np.mean([site.y.mean() for site in sites]),
             "shifted": SHIFTED,
         },
@@ -139,10 +150,18 @@ def fit(sites: list[Site]) -> Prior:
     }
 
 
+def scaled(prior: Prior, scale: float) -> Prior:
+    root = (scale * np.array(prior["errors"]["root"])).tolist()
+    return prior | {"errors": prior["errors"] | {"root": root}}
+
+
 def judge(site: Site, prior: Prior) -> list[float]:
-    """A sketch stores its priors, so the extension itself can estimate with those of the other sites."""
+    """The mean error, coverage, width and interval score (Gneiting and Raftery 2007) of a site.
+
+    A sketch stores its priors, so the extension itself can estimate with those of the other sites.
+    """
     path = "more,details,0,priors"
-    rows = psql(f"""
+    rows = psql("SET client_min_messages = error", f"""
         SELECT truth, estimate, lower, upper FROM (
             SELECT avg((label = 'positive')::int) AS truth, prevalence_agg(op)::text::jsonb AS sketch
             FROM {site.table} GROUP BY group_id HAVING count(*) >= {MIN_ROWS}) AS groups,
@@ -150,7 +169,9 @@ def judge(site: Site, prior: Prior) -> list[float]:
             jsonb_set(half, '{{{path},flags}}', '{json.dumps(prior["flags"])}') AS whole,
             enn_prevalence(whole::text::prevalence_sketch, level => {LEVEL})
         WHERE estimate IS NOT NULL""")
-    return summarise(rows)
+    truth, _, lower, upper = np.array(rows, dtype=float).T
+    miss = np.maximum(0, np.maximum(lower - truth, truth - upper))
+    return [*summarise(rows), np.mean(upper - lower + 2 * miss / (1 - LEVEL))]
 
 
 def rounded(value: Any) -> Any:
@@ -161,20 +182,28 @@ def rounded(value: Any) -> Any:
 
 def main() -> None:
     tables = kinds("dev") | {"hotels": load("hotels/calibrate")}
-    priors, everything, columns = {}, [], []
-    for model in BUILT_IN:
-        sites = [read(scored(model, table)) for table in tables.values()]
+    sites = {model: [read(scored(model, it)) for it in tables.values()] for model in BUILT_IN}
+    # A kind without groups is fitted, but has no businesses to judge.
+    judged = [i for i, site in enumerate(sites[BUILT_IN[0]]) if site.group.max() > 0]
+    without = [[(own[i], fit(own[:i] + own[i + 1 :])) for i in judged] for own in sites.values()]
+    found = np.array([[[judge(site, scaled(prior, scale)) for site, prior in it] for it in without] for scale in SCALES])
+    means = found.mean((1, 2))
+    show(["Scale", "Error", "Coverage", "Width", "Interval score"], np.column_stack([SCALES, means]).round(3))
+    best = int(means[:, 3].argmin())
+
+    priors = {}
+    for own in sites.values():
         [[weights]] = psql(f"""SELECT prevalence_agg(op)::text::jsonb #>> '{{more,details,0,weights}}'
-                               FROM {sites[0].table}""")
-        priors[weights] = fit(sites)
-        everything += sites
-        found = np.array([judge(it, fit([x for x in sites if x is not it])) for it in sites])
-        columns.append([f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w in (*found, found.mean(0))])
-    priors["general"] = fit(everything)
-    lines = (f'"{key}": {json.dumps(rounded(prior))}' for key, prior in priors.items())
+                               FROM {own[0].table}""")
+        priors[weights] = fit(own)
+    priors["general"] = fit([site for own in sites.values() for site in own])
+    lines = (f'"{key}": {json.dumps(rounded(scaled(it, SCALES[best])))}' for key, it in priors.items())
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
     print(f"Mean error / coverage at level {LEVEL} / mean width, with the priors of the other kinds\n")
-    show(["Kind left out", *BUILT_IN], zip([*tables, "mean"], *columns, strict=True))
+    columns = [[f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w, _ in (*it, it.mean(0))] for it in found[best]]
+    names = [name for i, name in enumerate(tables) if i in judged]
+    show(["Kind left out", *BUILT_IN], zip([*names, "mean"], *columns, strict=True))
 
 
 if __name__ == "__main__":

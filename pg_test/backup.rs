@@ -91,7 +91,7 @@ fn a_standby_scores_follows_deployments_and_trains_once_promoted() {
 
     db.run(&crate::harness::training("newer", ""));
     eventually("the standby has the model", || {
-        replica.value("SELECT count(*) = 3 FROM enn.models")
+        replica.value("SELECT count(*) = 1 FROM enn.models WHERE name = 'newer'")
     });
     let opinion = "SELECT enn_opinion('the room was clean', 'newer')";
     assert_eq!(replica.text(opinion), db.text(opinion));

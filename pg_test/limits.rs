@@ -182,7 +182,10 @@ fn the_largest_count_of_flagged_rows_gives_a_finite_interval() {
     ))
     .unwrap();
     *sketch.pointer_mut("/parts/0/calibration/classes/0/flagged").unwrap() = json!(u32::MAX);
+    // Format 1 scales each class by that count.
     sketch["parts"][0]["ood"] = json!(1);
+    sketch["format"] = json!(1);
+    sketch.as_object_mut().unwrap().remove("more");
     db.holds(&format!(
         "SELECT 0 <= lower AND lower <= estimate AND estimate <= upper AND upper <= 1
          FROM enn_prevalence('{sketch}'::prevalence_sketch)"

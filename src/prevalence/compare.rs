@@ -4,14 +4,11 @@ use statrs::function::erf::erfc;
 
 use super::belief::{Belief, Errors};
 use super::mixture::{Component, Mixture};
+use super::priors::format_2::MAX_STRETCH;
 use super::site::dot;
 use super::{Estimator, Level, Sketch};
 use crate::Result;
 use crate::watch::Watch;
-
-/// What is left of a shared error mostly stretches or shrinks a difference, which cannot change its
-/// sign. Up to this part of the difference, it is taken to be of that kind.
-const MAX_STRETCH: f64 = 0.35;
 
 /// The rate of a label in one sketch, less its rate in another.
 #[derive(Clone, Copy, Debug, PartialEq)]

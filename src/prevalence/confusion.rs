@@ -53,10 +53,15 @@ pub(super) fn widen(
         return;
     }
     let (classes, recall) = (calibration.classes() as f64, mean_recall(calibration));
-    for belief in beliefs {
+    let is_rare = |class: usize| classes * calibration.classes[class].prior < 0.5;
+    let mut hidden = 0.0;
+    for belief in &mut *beliefs {
         let known = &calibration.classes[belief.class];
         let (own, others) = (f64::from(known.kept), held_out - f64::from(known.kept));
-        let weight = 1.0 / (1.0 + (own.min(others) / trusted_rows).powi(2));
+        let distrust = |rows: f64| 1.0 / (1.0 + (rows / trusted_rows).powi(2));
+        // It takes mistakes, and not only rows, to show how a model errs.
+        let mistakes = own - f64::from(known.hits) + f64::from(known.false_hits);
+        let weight = distrust(own.min(others).min(mistakes));
         if weight < MIN_WEIGHT {
             continue;
         }
@@ -80,7 +85,21 @@ pub(super) fn widen(
         if classes == 2.0 {
             // The estimate moves only if it is outside the middle half of what the rates allow.
             let allowed = belief.estimate.max(shares[3]).min(shares[5]);
-            belief.estimate += weight * (allowed - belief.estimate);
+            belief.estimate += distrust(own.min(others)) * (allowed - belief.estimate);
+        } else if is_rare(belief.class) {
+            hidden += weight * (shares[6] - belief.estimate).max(0.0).powi(2);
+        }
+    }
+    // The rows of a rare class that the model misses are counted for other classes.
+    let hidden = f64::min(hidden, 1.0).sqrt();
+    for belief in beliefs {
+        if hidden > 0.0 && !is_rare(belief.class) {
+            let (lost, variance) =
+                (hidden * belief.estimate, belief.mixture.mean_square_around(belief.estimate));
+            belief.mixture.blend(
+                0.25,
+                [Component::new(1.0, belief.estimate - lost / 2.0, variance + lost * lost / 4.0)],
+            );
         }
         belief.attribute_the_rest_to_the_site();
     }

@@ -5,11 +5,13 @@
 //! rows. Of a group that has far more, only the expected number count.
 
 use serde::{Deserialize, Serialize};
+use statrs::function::beta::ln_beta;
 use statrs::function::gamma::ln_gamma;
 
 use super::belief::Belief;
 use super::histogram::Histogram;
 use super::mixture::Component;
+use super::priors::format_2::{FLAGGED_ERROR, SPLIT_ROWS};
 use super::summary::{Tally, VersionSummary};
 use super::{Calibration, check_range, logit, sigmoid};
 use crate::Result;
@@ -19,9 +21,6 @@ use crate::opinion::one_per_class;
 const FAR_VACUITY: f64 = 0.95;
 
 pub(super) const TIERS: usize = 2;
-
-/// The standard deviation of the error in a share among flagged rows, which no calibration measures.
-const FLAGGED_ERROR: f64 = 0.15;
 
 /// The flagged rows of one tier.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +49,7 @@ impl Tier {
 pub(super) struct FlagPrior {
     /// The mean number in each tier, for each row that is not flagged.
     pub odds: [f64; TIERS],
-    /// That number varies between groups as a gamma distribution of this shape does.
+    /// Their sum varies between groups as a gamma distribution of this shape does.
     pub shape: f64,
     /// The probability that a group holds foreign rows.
     pub foreign: f64,
@@ -79,11 +78,15 @@ impl FlagPrior {
         let excess: [f64; TIERS] = std::array::from_fn(|i| (flagged[i] - expected[i]).max(0.0));
         let mut foreign = 0.0;
         if excess != [0.0; TIERS] {
-            // Too few flags are no sign of foreign rows. With foreign rows, any numbers are as likely.
-            let seen: [f64; TIERS] = std::array::from_fn(|i| expected[i] + excess[i]);
-            let total: f64 = seen.iter().sum();
+            // Too few flags, or too few far ones, are no sign of foreign rows. With foreign rows, any
+            // numbers are as likely.
+            let mean: f64 = expected.iter().sum();
+            let total = flagged.iter().sum::<f64>().max(mean);
+            let far_part = expected[1] / mean;
+            let far = flagged[1].max(far_part * total);
             let if_foreign = -((kept + total + 1.0) * (total + 1.0)).ln();
-            let if_not: f64 = (0..TIERS).map(|i| self.log_likelihood(seen[i], expected[i])).sum();
+            let if_not = ln_negative_binomial(total, mean, self.shape)
+                + ln_beta_binomial(far, total, far_part);
             foreign = sigmoid(logit(self.foreign) + if_foreign - if_not);
         }
         let unexplained = foreign * excess.iter().sum::<f64>();
@@ -92,14 +95,6 @@ impl FlagPrior {
             rows: (flagged.iter().sum::<f64>() - unexplained).max(0.0),
             unexplained,
         }
-    }
-
-    /// The logarithm of the negative binomial probability of `count`.
-    fn log_likelihood(&self, count: f64, mean: f64) -> f64 {
-        let shape = self.shape;
-        ln_gamma(count + shape) - ln_gamma(shape) - ln_gamma(count + 1.0)
-            + shape * (shape / (shape + mean)).ln()
-            + count * (mean / (shape + mean)).ln()
     }
 
     /// Raises the odds to those among checked rows, all of which are genuine.
@@ -114,6 +109,18 @@ impl FlagPrior {
         check_range("a prior's shape", self.shape, 0.01..=1e4)?;
         check_range("a prior's probability of foreign rows", self.foreign, 1e-6..=0.999)
     }
+}
+
+fn ln_negative_binomial(count: f64, mean: f64, shape: f64) -> f64 {
+    ln_gamma(count + shape) - ln_gamma(shape) - ln_gamma(count + 1.0)
+        + shape * (shape / (shape + mean)).ln()
+        + count * (mean / (shape + mean)).ln()
+}
+
+fn ln_beta_binomial(far: f64, total: f64, far_part: f64) -> f64 {
+    let [a, b] = [far_part, 1.0 - far_part].map(|part| (SPLIT_ROWS * part).max(1e-6));
+    let near = (total - far).max(0.0);
+    ln_beta(far + a, near + b) - ln_beta(a, b) - (total + 1.0).ln() - ln_beta(far + 1.0, near + 1.0)
 }
 
 impl Genuine {

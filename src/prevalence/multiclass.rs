@@ -6,6 +6,7 @@
 use super::belief::{Belief, Errors};
 use super::lattice::Cell;
 use super::mixture::Mixture;
+use super::priors::format_2::ROUNDING;
 use super::priors::{ErrorModel, format_1};
 use super::summary::VersionSummary;
 use super::{Posterior, normalise};
@@ -95,8 +96,6 @@ pub(super) fn weights_and_shares(
 /// The shares among the group's own rows, with the model's own uncertainty added. Each version
 /// counts for its share of the rows.
 pub(super) fn beliefs(parts: &[&VersionSummary], watch: &dyn Watch) -> Result<Vec<Belief>> {
-    /// A count is a whole number, and a normal curve around a small one needs this much more variance.
-    const ROUNDING: f64 = 0.25;
     let classes = parts[0].tallies.len();
     let counts = Counts::new(&cells(parts), classes, pseudo_rows(parts), watch)?;
     let rows: f64 = counts.means.iter().sum();

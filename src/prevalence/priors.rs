@@ -37,6 +37,22 @@ pub(super) mod format_1 {
     pub const NATURAL: f64 = 0.85;
 }
 
+/// These are set by judgement. Sketches of format 2 rely on them without storing them, so a change needs a
+/// new format.
+pub(super) mod format_2 {
+    /// The standard deviation of the error in a share among flagged rows, which no calibration measures.
+    pub const FLAGGED_ERROR: f64 = 0.15;
+    /// The far part of a group's false alarms varies as that of this many rows would.
+    pub const SPLIT_ROWS: f64 = 10.0;
+    /// A count is a whole number, and a normal curve around a small one needs this much more variance.
+    pub const ROUNDING: f64 = 0.25;
+    /// A large correction fits no group exactly. A group's own error is this part of it.
+    pub const TRANSFER_ERROR: f64 = 0.25;
+    /// What is left of a shared error mostly stretches or shrinks a difference, which cannot change its
+    /// sign. Up to this part of the difference, it is taken to be of that kind.
+    pub const MAX_STRETCH: f64 = 0.35;
+}
+
 /// With this many held-out rows of a class, the model's probabilities and its plain error rates count
 /// equally. The simulation in `tests/prevalence/weak_models.rs` checks it.
 const TRUSTED_ROWS: f64 = 20.0;

@@ -19,7 +19,7 @@ use super::belief::{Belief, Errors};
 use super::histogram::Cell;
 use super::mixture::{Component, Mixture};
 use super::natural::{Beta, Natural};
-use super::priors::{ErrorModel, format_1, home};
+use super::priors::{ErrorModel, format_1, format_2, home};
 use super::summary::VersionSummary;
 use super::{Calibration, check_range, logit, sigmoid};
 use crate::Result;
@@ -150,6 +150,23 @@ impl Group {
         count
     }
 
+    /// Finds the offset at which the second class has this count, by Newton's method on its log-odds.
+    pub fn offset_for(&self, wanted: f64) -> f64 {
+        let log_odds = |count: f64| logit((count / self.rows).clamp(1e-9, 1.0 - 1e-9));
+        let mut offset = 0.0;
+        for _ in 0..30 {
+            let Count { mean, variance } = self.count(offset);
+            let slope = variance * self.rows / (mean * (self.rows - mean)).max(1e-300);
+            let step =
+                ((log_odds(wanted) - log_odds(mean)) / slope.clamp(1e-3, 1.0)).clamp(-2.0, 2.0);
+            if step.abs() < 1e-6 {
+                break;
+            }
+            offset = (offset + step).clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO);
+        }
+        offset
+    }
+
     /// Newton's method from `start`, kept inside a bracket of the only peak.
     pub fn apparent(&self, Beta(first, second): Beta, start: f64) -> Apparent {
         let total = self.rows + first + second;
@@ -277,7 +294,8 @@ fn regimes(group: &Group, flat: &Apparent, part: &VersionSummary) -> [Regime; 2]
         let (first, second) = ((rows - count.mean) / (1.0 - lost[0]), count.mean / (1.0 - lost[1]));
         let mean = (second / (first + second)).clamp(0.0, 1.0);
         let binomial = mean * (1.0 - mean);
-        let set_aside = binomial * (mean * lost[0] + (1.0 - mean) * lost[1]);
+        let rounding = part.priors().map_or(0.0, |_| format_2::ROUNDING / rows);
+        let set_aside = binomial * (mean * lost[0] + (1.0 - mean) * lost[1]) + rounding;
         // An error in every row's log-odds moves the count by that error times the count's variance.
         let sensitivity = (count.variance / rows).min(binomial);
         let (bias, sampling) = (error * sensitivity, (count.variance / rows + set_aside) / rows);

@@ -12,7 +12,7 @@ use super::mixture::{Component, Mixture};
 use super::natural::Beta;
 use super::regimes::Group;
 use super::summary::VersionSummary;
-use super::{check_range, logit};
+use super::{check_range, logit, sigmoid};
 use crate::Result;
 
 pub(super) const COEFFICIENTS: usize = 5;
@@ -45,9 +45,13 @@ pub(super) struct SitePrior {
     /// The usual mean z of a group. A group's own mean is joined by `pseudo_rows` rows of this one.
     pub centre: f64,
     pub pseudo_rows: f64,
-    /// The mean of d among the groups of one site. Between sites it is less, since a model that reads a
-    /// site too kindly raises m just when the offset should fall.
+    /// The mean of d among the groups of one site, from which an audit starts. Without one, d is 0: a model
+    /// that reads a site too kindly raises m just when the offset should fall.
     pub context_within_site: f64,
+    /// Without an audit, a group's share is nearer to its count of labels than to its mean probability,
+    /// since the doubtful rows of a good business are more often good. The best guess of u is the one that
+    /// gives the share which the rows' log-odds would, if they were this many times as large.
+    pub sharpening: f64,
     /// The mean and the standard deviation of the logarithm of u's standard deviation.
     pub log_drift: [f64; 2],
     /// The usual share of the second class, and the probability that a group differs from the usual
@@ -84,9 +88,9 @@ impl SitePrior {
     pub fn within_table(&self, rows: f64, sum: f64) -> Self {
         let context = self.context(rows, sum);
         let mut mean = self.mean;
-        (mean[OFFSET], mean[CONTEXT]) =
-            (mean[OFFSET] + mean[CONTEXT] * context, self.context_within_site);
-        Self { mean, centre: self.centre + context, ..self.clone() }
+        mean[OFFSET] += mean[CONTEXT] * context;
+        mean[CONTEXT] = self.context_within_site;
+        Self { mean, centre: self.centre + context, sharpening: 1.0, ..self.clone() }
     }
 
     /// Gives m for a group of `rows` rows that are not flagged, whose z have this sum.
@@ -117,19 +121,23 @@ impl SitePrior {
             kept.fold((0.0, 0.0), |(n, sum), it| (n + it.rows, sum + it.rows * it.log_odds));
         let context = self.context(kept, sum);
         let features = |cell: &Cell| features(cell.log_odds, cell.is_flagged, context);
-        let group =
-            Group::of_log_ratios(cells.iter().map(|it| (it.rows, dot(&self.mean, &features(it)))));
+        let log_odds = Vec::from_iter(cells.iter().map(|cell| dot(&self.mean, &features(cell))));
+        let sharpened = Vec::from_iter(log_odds.iter().map(|it| sigmoid(self.sharpening * it)));
+        let group = Group::of_log_ratios(cells.iter().map(|cell| cell.rows).zip(log_odds));
+        let guess =
+            group.offset_for(cells.iter().zip(&sharpened).map(|(cell, q)| cell.rows * q).sum());
+        let group = group.with_offset(guess);
         let (rows, count) = (group.rows, group.count(0.0));
         let noise = count.variance.max(1e-12);
 
         // A row moves the estimate by its own probability, and through m by those of all the others.
         let through_context = noise * self.mean[CONTEXT] / (kept + self.pseudo_rows);
         let (mut gradient, mut influence) = ([0.0; COEFFICIENTS], [0.0; 2]);
-        for (cell, q) in cells.iter().zip(group.probabilities()) {
+        for ((cell, q), sharpened) in cells.iter().zip(group.probabilities()).zip(sharpened) {
             let weight = cell.rows * q * (1.0 - q) / rows;
             gradient.iter_mut().zip(features(cell)).for_each(|(sum, x)| *sum += weight * x);
-            let own =
-                q + f64::from(!cell.is_flagged) * through_context * (cell.log_odds - sum / kept);
+            let own = sharpened
+                + f64::from(!cell.is_flagged) * through_context * (cell.log_odds - sum / kept);
             influence = [influence[0] + cell.rows * own, influence[1] + cell.rows * own * own];
         }
         let site = self.loadings(&gradient);
@@ -148,7 +156,7 @@ impl SitePrior {
         let mut mixture = Mixture(components);
         let shifted = self.shifted * apartness;
         if shifted > 1e-3 {
-            let offset = -logit(self.share) - self.mean[CONTEXT] * context;
+            let offset = -logit(self.share) - self.mean[CONTEXT] * context - guess;
             let count = group.with_offset(offset).apparent(Beta::FLAT, 0.0).shifted_count();
             let variance = count.variance + site_variance * count.variance.min(noise).powi(2);
             mixture
@@ -180,6 +188,7 @@ impl SitePrior {
         for &value in coefficients.chain([&self.centre, &self.context_within_site]) {
             check_range("a site's coefficient", value, -1e3..=1e3)?;
         }
+        check_range("a site's sharpening", self.sharpening, 1.0..=10.0)?;
         check_range("a site's pseudo-rows", self.pseudo_rows, 1e-3..=1e6)?;
         check_range("a site's log drift", self.log_drift[0], -10.0..=3.0)?;
         check_range("the deviation of a site's log drift", self.log_drift[1], 1e-3..=2.0)?;

@@ -171,3 +171,22 @@ fn damaged_input_is_refused_or_harmless() {
         }
     }
 }
+
+/// Release 0.1.0 wrote the sketches of this file, and gave their estimates and 90% intervals.
+#[test]
+fn sketches_of_format_1_keep_their_answers() {
+    let cases = Vec::from_iter(include_str!("format_1_cases.jsonl").lines());
+    assert_eq!(cases.len(), 8);
+    for case in cases {
+        let (text, answers): (String, Vec<[f64; 3]>) = serde_json::from_str(case).unwrap();
+        let sketch: Sketch = text.parse().unwrap();
+        assert_eq!(sketch.to_string(), text);
+        for (found, [estimate, lower, upper]) in
+            estimates(&sketch, Estimator::Auto).iter().zip(answers)
+        {
+            assert_close(found.share.unwrap(), estimate, 1e-9);
+            assert_close(found.lower, lower, 1e-9);
+            assert_close(found.upper, upper, 1e-9);
+        }
+    }
+}

@@ -11,6 +11,7 @@ use super::Audit;
 use crate::opinion::{MAX_CLASSES, one_per_class};
 use crate::prevalence::belief::Belief;
 use crate::prevalence::priors::SURPRISE;
+use crate::prevalence::priors::format_2::TRANSFER_ERROR;
 use crate::prevalence::regimes::Group;
 use crate::prevalence::summary::VersionSummary;
 use crate::prevalence::{Sketch, check_range, multiclass, normalise, winner};
@@ -19,9 +20,6 @@ use crate::{Error, Result, bounded};
 
 /// A stratum's mean residual that is smaller than this is spread over all the strata, to save space.
 const NEGLIGIBLE: f64 = 0.002;
-
-/// A large correction fits no group exactly. A group's own error is this part of it.
-const TRANSFER_ERROR: f64 = 0.25;
 
 /// It has one entry for each class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,7 +117,9 @@ impl Residuals {
             let explained: f64 =
                 strata.iter().map(|&(i, mean)| shares[usize::from(i)] * mean).sum();
             // Half a mistake is added, since a sample with none does not show that there are none.
-            let noise = (squares[class][0].max(squares[class][1]) + 0.5) / (checked * checked);
+            let noise = ((squares[class][0] - total * total / checked).max(squares[class][1])
+                + 0.5)
+                / (checked * checked);
             let [site, group] = beliefs
                 .get(class)
                 .map_or([0.25, 0.0], |it| [it.errors.site[0].powi(2), it.errors.group.powi(2)]);
@@ -203,12 +203,7 @@ fn class_weights(table: &Sketch, second: f64, watch: &dyn Watch) -> Result<(Vec<
         return multiclass::weights_and_shares(&parts, watch);
     }
     let group = Group::of_parts(&parts);
-    let (mut low, mut high) = (-15.0, 15.0);
-    for _ in 0..30 {
-        let middle = f64::midpoint(low, high);
-        *(if group.count(middle).mean > second * group.rows { &mut high } else { &mut low }) =
-            middle;
-    }
-    let share = group.count(low).mean / group.rows;
-    Ok((vec![1.0, low.exp()], vec![1.0 - share, share]))
+    let offset = group.offset_for(second * group.rows);
+    let share = group.count(offset).mean / group.rows;
+    Ok((vec![1.0, offset.exp()], vec![1.0 - share, share]))
 }
