@@ -70,6 +70,15 @@ impl Error {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
 
+    /// candle passes on the errors of the driver and of cuBLAS only as text.
+    pub(crate) fn is_out_of_device_memory(&self) -> bool {
+        let Self::Tensor(cause) = self else { return false };
+        let cause = cause.to_string();
+        ["CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED"]
+            .iter()
+            .any(|code| cause.contains(code))
+    }
+
     /// Says what the user can do about the error.
     pub fn hint(&self) -> Option<String> {
         match self {
@@ -78,6 +87,9 @@ impl Error {
                 Some(format!("Its labels are {}.", listed(labels)))
             }
             Self::Unsuitable { hint, .. } | Self::Unsupported { hint, .. } => Some(hint.clone()),
+            _ if self.is_out_of_device_memory() => {
+                Some("Free some of the GPU's memory, or set enn.device to cpu.".to_owned())
+            }
             _ => None,
         }
     }

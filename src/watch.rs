@@ -39,6 +39,10 @@ impl Watch for Unwatched {}
 pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn check(&self) -> Result<()> {
         if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::{Description, Network, TokenBudget, WeightFiles};
+use super::{AdaptiveBudget, Description, Network, TokenBudget, WeightFiles};
 use crate::Result;
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{Batch, States};
@@ -56,36 +56,47 @@ impl ScoringForm for TextByText {
     }
 }
 
-/// A pass over one batch after another, each as large as a budget allows.
+/// A pass that pads its texts, over one batch after another, each as large as a budget allows.
 pub(super) struct InBatches<F> {
     pass: F,
-    budget: Mutex<TokenBudget>,
+    budget: Mutex<AdaptiveBudget>,
 }
 
 impl<F: Fn(&Batch, &Stop) -> Result<Vec<States>> + Send + Sync + 'static> InBatches<F> {
     pub fn boxed(budget: TokenBudget, pass: F) -> Box<dyn ScoringForm> {
-        Box::new(Self { pass, budget: budget.into() })
+        Box::new(Self { pass, budget: AdaptiveBudget::new(budget).into() })
     }
 }
 
 impl<F: Fn(&Batch, &Stop) -> Result<Vec<States>> + Send + Sync> ScoringForm for InBatches<F> {
     fn states(&self, inputs: &[Input], _: SectionReader, stop: &Stop) -> Result<Vec<States>> {
+        // Texts of about one length waste little on padding.
+        let mut order = Vec::from_iter(0..inputs.len());
+        order.sort_by_key(|&place| inputs[place].ids.len());
         lock(&self.budget).spend(|tokens| {
-            let mut states = Vec::with_capacity(inputs.len());
-            for batch in batches(inputs, tokens) {
-                states.extend((self.pass)(&batch, stop)?);
+            let mut states = vec![States::default(); inputs.len()];
+            for run in
+                Batch::padded_runs(order.iter().map(|&place| inputs[place].ids.len()), tokens)
+            {
+                let places = &order[run];
+                let found = (self.pass)(
+                    &batch(&Vec::from_iter(places.iter().map(|&it| inputs[it]))),
+                    stop,
+                )?;
+                places.iter().zip(found).for_each(|(&place, found)| states[place] = found);
             }
             Ok(states)
         })
     }
 }
 
+fn batch(inputs: &[Input]) -> Batch {
+    let seeds = inputs.iter().filter_map(|input| input.dropout_seed);
+    inputs.iter().map(|input| input.ids).collect::<Batch>().with_dropout(seeds)
+}
+
 /// Cuts `inputs` into batches of at most `tokens` tokens, or else of one text.
 pub(super) fn batches(inputs: &[Input], tokens: usize) -> Vec<Batch> {
-    let batch = |inputs: &[Input]| {
-        let seeds = inputs.iter().filter_map(|input| input.dropout_seed);
-        inputs.iter().map(|input| input.ids).collect::<Batch>().with_dropout(seeds)
-    };
     let runs = Batch::runs(inputs.iter().map(|input| input.ids.len()), tokens);
     runs.into_iter().map(|run| batch(&inputs[run])).collect()
 }

@@ -17,7 +17,7 @@ mod initialiser;
 mod ngrams;
 mod training;
 
-pub use budget::TokenBudget;
+pub use budget::{AdaptiveBudget, TokenBudget};
 use candle_core::{Device, Tensor};
 pub use files::{Description, WeightFiles, Weights};
 pub use forms::{Input, Packing, ScoringForm};

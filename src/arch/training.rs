@@ -58,6 +58,8 @@ pub struct Untrained {
     /// A batch goes through the network in micro-batches of about this many tokens. Their gradients
     /// are accumulated, so memory does not grow with the batch size.
     pub micro_batch: TokenBudget,
+    /// Whether a micro-batch costs as much as if every text were as long as its longest.
+    pub is_padded: bool,
     /// Pretrained weights need fewer epochs, and must move more slowly than a new head.
     pub is_pretrained: bool,
     /// A pretrained dense layer over the first token, from which a pooled head can start.
@@ -68,7 +70,14 @@ impl Untrained {
     /// Gives the settings that suit a small network with random weights.
     pub fn new(network: impl Network + 'static, initialiser: Initialiser) -> Self {
         let (network, micro_batch) = (Box::new(network), TokenBudget(4096));
-        Self { network, initialiser, micro_batch, is_pretrained: false, pooler: None }
+        Self {
+            network,
+            initialiser,
+            micro_batch,
+            is_padded: false,
+            is_pretrained: false,
+            pooler: None,
+        }
     }
 }
 

@@ -1,15 +1,17 @@
 //! The device and the threads that a process computes on.
 
 use std::str::FromStr;
-use std::sync::mpsc;
+use std::sync::{Condvar, Mutex, mpsc};
+use std::time::Duration;
 
-use candle_core::Device;
+use candle_core::{DType, Device, Tensor};
 use once_cell::sync::OnceCell;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::arch::{Hardware, Precision};
 use crate::error::quoted;
 use crate::kernels::Kernel;
+use crate::sync::lock;
 use crate::watch::{self, Stop, StopOnDrop, Watch};
 use crate::{Error, Result, memory, os};
 
@@ -43,6 +45,26 @@ pub struct Runtime {
     /// The reason why the choice `auto` fell back to the CPU.
     why_no_gpu: Option<String>,
     pool: OnceCell<ThreadPool>,
+    /// The stop of each piece of work that is on the pool, and a signal for when one ends.
+    working: (Mutex<Vec<Stop>>, Condvar),
+}
+
+/// Lists a piece of work for as long as it lives.
+struct Working<'a>(&'a Runtime, &'a Stop);
+
+impl<'a> Working<'a> {
+    fn new(runtime: &'a Runtime, stop: &'a Stop) -> Self {
+        lock(&runtime.working.0).push(stop.clone());
+        Self(runtime, stop)
+    }
+}
+
+impl Drop for Working<'_> {
+    fn drop(&mut self) {
+        let (stops, ended) = &self.0.working;
+        lock(stops).retain(|stop| !stop.is(self.1));
+        ended.notify_all();
+    }
 }
 
 impl AsRef<Hardware> for Runtime {
@@ -75,6 +97,7 @@ impl Runtime {
             hardware: Hardware { device, precision, gpu_bytes: usize::MAX },
             why_no_gpu,
             pool: OnceCell::new(),
+            working: Default::default(),
         })
     }
 
@@ -135,11 +158,24 @@ impl Runtime {
         let (sender, receiver) = mpsc::channel();
         let outcome = self.pool()?.in_place_scope(|scope| {
             let _stop = StopOnDrop(stop);
-            scope.spawn(move |_| drop(sender.send(work(stop))));
+            let working = Working::new(self, stop);
+            scope.spawn(move |_| {
+                let _working = working;
+                drop(sender.send(work(stop)));
+            });
             watch::wait(&receiver, watch)
         });
         // A panic in `work` has been raised again by the scope, so there is a result.
         outcome?.unwrap_or(Err(Error::Cancelled))
+    }
+
+    /// Stops all work, and waits at most `patience` for the threads to leave it. A process that exits while
+    /// one is inside the GPU's driver can crash.
+    pub fn stop_and_wait(&self, patience: Duration) {
+        let (stops, ended) = &self.working;
+        let stops = lock(stops);
+        stops.iter().for_each(|stop| drop(StopOnDrop(stop)));
+        drop(ended.wait_timeout_while(stops, patience, |stops| !stops.is_empty()));
     }
 
     fn pool(&self) -> Result<&ThreadPool> {
@@ -164,6 +200,15 @@ fn open_gpu(number: u8) -> Result<Device, String> {
     }
     // The driver starts threads of its own. Work moves between the pool's threads, so it needs one
     // stream for them all, where candle's default is one for each.
-    os::without_signals(|| Device::new_cuda_with_stream(number.into()))
+    os::without_signals(|| Device::new_cuda_with_stream(number.into()).and_then(tried_out))
         .map_err(|cause| cause.to_string())
+}
+
+/// Kernels load at their first use, so a card that they were not built for opens without complaint.
+fn tried_out(device: Device) -> candle_core::Result<Device> {
+    for kind in [DType::F16, DType::BF16] {
+        let ones = Tensor::new(&[[1f32; 8]; 8], &device)?.to_dtype(kind)?;
+        (ones.matmul(&ones)? + ones)?.to_dtype(DType::F32)?.sum_all()?.to_scalar::<f32>()?;
+    }
+    Ok(device)
 }

@@ -72,6 +72,26 @@ impl Batch {
         runs
     }
 
+    /// Does what [`Self::runs`] does, for a pass that pads each text to the longest of its run.
+    pub fn padded_runs(
+        lengths: impl IntoIterator<Item = usize>,
+        budget: usize,
+    ) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        let mut longest = 0;
+        for (text, length) in lengths.into_iter().enumerate() {
+            longest = length.max(longest);
+            match runs.last_mut() {
+                Some(run) if (run.len() + 1) * longest <= budget => run.end += 1,
+                _ => {
+                    runs.push(text..text + 1);
+                    longest = length;
+                }
+            }
+        }
+        runs
+    }
+
     /// Cuts texts of the given lengths into at most `count` runs of about as many tokens each.
     pub fn even_runs(
         lengths: impl Iterator<Item = usize> + Clone,

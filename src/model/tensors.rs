@@ -25,9 +25,11 @@ impl Tensors {
         )
         .map_err(|cause| Error::malformed(file, cause))?;
         memory::require("read the weights", bytes.len() + 64 * header)?;
-        let tensors = candle_core::safetensors::load_buffer(bytes, device)
+        // They are parsed on the CPU, so that a failure of the device is not blamed on the file.
+        let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu)
             .map_err(|cause| Error::malformed(file, cause))?;
-        Ok(Self(tensors.into_iter().collect()))
+        let moved = tensors.into_iter().map(|(name, tensor)| Ok((name, tensor.to_device(device)?)));
+        moved.collect::<Result<_>>().map(Self)
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {

@@ -60,6 +60,7 @@ fn code_of(error: &crate::Error) -> Code {
         },
         Download { .. } => Code::ERRCODE_IO_ERROR,
         Cancelled => Code::ERRCODE_QUERY_CANCELED,
+        Tensor(_) if error.is_out_of_device_memory() => Code::ERRCODE_OUT_OF_MEMORY,
         Tensor(_) => Code::ERRCODE_INTERNAL_ERROR,
     }
 }

@@ -1,6 +1,8 @@
 //! The threads and the device that this backend computes on.
 
 use std::rc::Rc;
+use std::sync::Once;
+use std::time::Duration;
 
 use super::error::Result;
 use super::server::local::backend_local;
@@ -36,8 +38,17 @@ pub fn current() -> Result<Rc<Runtime>> {
         return Ok(runtime);
     }
     let runtime = Rc::new(Runtime::new(threads, device, precision)?.with_gpu_bytes(gpu_bytes));
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| session::before_exit(stop_work));
     CURRENT.with(|current| current.replace(Some((key, Rc::clone(&runtime)))));
     Ok(runtime)
+}
+
+/// A terminated backend exits from the middle of its wait for the pool.
+fn stop_work() {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let runtime = CURRENT.with(|it| Some(Rc::clone(&it.try_borrow().ok()?.as_ref()?.1)));
+    runtime.inspect(|runtime| runtime.stop_and_wait(PATIENCE));
 }
 
 /// The rows that are worth gathering before they are scored. Asking does not open a device.

@@ -129,10 +129,10 @@ fn descend(
 ) -> Result<(Weights, Head)> {
     let (tokenizer, hidden_size) =
         (architecture.tokenizer(description)?, architecture.hidden_size(description)?);
-    let micro_batch = untrained.micro_batch;
+    let (micro_batch, is_padded) = (untrained.micro_batch, untrained.is_padded);
     let mut learner = runtime.run(watch, |_| {
         let model = TrainableModel::new(untrained, hidden_size, split.labels.len(), options)?;
-        Learner::new(model, options, micro_batch)
+        Learner::new(model, options, micro_batch, is_padded)
     })?;
     fit::fit(&mut learner, split, &*tokenizer, options, runtime, watch)?;
     runtime.run(watch, |_| learner.into_model().finish())

@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use super::TrainableModel;
 use super::adam::Adam;
 use super::loss::cross_entropy;
-use crate::arch::TokenBudget;
+use crate::arch::{AdaptiveBudget, TokenBudget};
 use crate::model::Batch;
 use crate::model::options::{Loss, Options, TrainingMethod, Updates};
 use crate::watch::Stop;
@@ -39,18 +39,28 @@ pub struct Learner {
     /// update.
     gradients: Vec<Tensor>,
     /// The number of tokens in a micro-batch.
-    budget: TokenBudget,
+    budget: AdaptiveBudget,
+    /// The budget of the attempt that is running, and whether its padding counts against it.
+    micro_batch_tokens: usize,
+    is_padded: bool,
 }
 
 impl Learner {
-    pub fn new(model: TrainableModel, options: &Options, budget: TokenBudget) -> Result<Self> {
+    pub fn new(
+        model: TrainableModel,
+        options: &Options,
+        budget: TokenBudget,
+        is_padded: bool,
+    ) -> Result<Self> {
         Ok(Self {
             adam: Adam::new(model.parameters())?,
             model,
             options: options.clone(),
             random: ChaCha8Rng::seed_from_u64(!options.seed),
             gradients: Vec::new(),
-            budget,
+            budget: AdaptiveBudget::new(budget),
+            micro_batch_tokens: budget.0,
+            is_padded,
         })
     }
 
@@ -78,26 +88,46 @@ impl Learner {
         rate: f64,
         stop: &Stop,
     ) -> Result<()> {
-        let mut budget = self.budget;
-        budget.spend(|tokens| {
-            (self.budget, self.gradients) = (TokenBudget(tokens), Vec::new());
-            self.try_step(labeled, outliers, rate, stop)
-        })
+        let alternating = self.options.updates == Updates::Alternating;
+        let embedding_grads =
+            self.retrying(|learner| learner.add_fit(labeled, outliers.is_some(), stop))?;
+        if alternating {
+            self.update(rate)?;
+        }
+        if let Some(outliers) = outliers {
+            self.retrying(|learner| learner.add_outliers(outliers, stop))?;
+            if alternating {
+                self.update(rate)?;
+            }
+            if self.options.method.uses_off_manifold() && !labeled.is_empty() {
+                self.retrying(|learner| learner.add_off_manifold(labeled, &embedding_grads, stop))?;
+            }
+        }
+        self.update(rate)
     }
 
-    fn try_step(
+    /// Adds one term's gradients, again with smaller micro-batches whenever the device is out of memory.
+    /// An update is never tried again, because a part of it may have been applied.
+    fn retrying<T>(&mut self, mut add: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let (mut budget, before) = (self.budget, self.gradients.clone());
+        let outcome = budget.spend(|tokens| {
+            (self.micro_batch_tokens, self.gradients) = (tokens, before.clone());
+            add(self)
+        });
+        self.budget = budget;
+        outcome
+    }
+
+    /// Also gives the fit's gradient for the word embeddings, one tensor for each micro-batch.
+    fn add_fit(
         &mut self,
         labeled: &[Example],
-        outliers: Option<&[Example]>,
-        rate: f64,
+        is_regularised: bool,
         stop: &Stop,
-    ) -> Result<()> {
-        let Options { loss, beta_oe, beta_ad, delta_off, updates, .. } = self.options;
-        let off_manifold = outliers.is_some() && self.options.method.uses_off_manifold();
-        let alternating = updates == Updates::Alternating;
-
+    ) -> Result<Vec<Tensor>> {
+        let loss = self.options.loss;
         // The paper first trains its fit with no other term.
-        let beta_in_share = f64::from(outliers.is_some() || loss != Loss::Squared);
+        let beta_in_share = f64::from(is_regularised || loss != Loss::Squared);
         let mut embedding_grads = Vec::new();
         for micro_batch in self.micro_batches(labeled) {
             let (gradients, embedding_grad) =
@@ -110,44 +140,44 @@ impl Learner {
             self.accumulate(&gradients)?;
             embedding_grads.push(embedding_grad);
         }
-        if alternating {
-            self.update(rate)?;
-        }
+        Ok(embedding_grads)
+    }
 
-        let outliers = outliers.unwrap_or_default();
-        for micro_batch in self.micro_batches(outliers) {
-            let weight = -beta_oe / outliers.len() as f64;
+    fn add_outliers(&mut self, outliers: &[Example], stop: &Stop) -> Result<()> {
+        let (loss, weight) = (self.options.loss, -self.options.beta_oe / outliers.len() as f64);
+        self.micro_batches(outliers).into_iter().try_for_each(|micro_batch| {
             self.add_term(micro_batch, None, stop, |logits| {
                 loss.outlier_uncertainty(logits)? * weight
-            })?;
-        }
-        if alternating {
-            self.update(rate)?;
-        }
+            })
+        })
+    }
 
-        if off_manifold && !labeled.is_empty() {
-            let chosen = &labeled[..self.regulariser_rows(labeled.len())];
-            let embedding_grads = Tensor::cat(&embedding_grads, 0)?;
-            let mut first = 0;
-            for micro_batch in self.micro_batches(chosen) {
-                let perturbation = match updates {
-                    Updates::Summed => {
-                        (embedding_grads.narrow(0, first, tokens(micro_batch))?.sign()?
-                            * delta_off)?
-                    }
-                    Updates::Alternating => self.random_start_fgsm(micro_batch, stop)?,
-                };
-                first += tokens(micro_batch);
-                let weight = -beta_ad / chosen.len() as f64;
-                self.add_term(micro_batch, Some(&perturbation), stop, |logits| {
-                    loss.off_manifold_uncertainty(logits)? * weight
-                })?;
-                if self.options.method == TrainingMethod::Mrc {
-                    self.stay_on_manifold(micro_batch, chosen.len(), stop)?;
+    fn add_off_manifold(
+        &mut self,
+        labeled: &[Example],
+        embedding_grads: &[Tensor],
+        stop: &Stop,
+    ) -> Result<()> {
+        let Options { loss, beta_ad, delta_off, updates, .. } = self.options;
+        let chosen = &labeled[..self.regulariser_rows(labeled.len())];
+        let (embedding_grads, mut first) = (Tensor::cat(embedding_grads, 0)?, 0);
+        for micro_batch in self.micro_batches(chosen) {
+            let perturbation = match updates {
+                Updates::Summed => {
+                    (embedding_grads.narrow(0, first, tokens(micro_batch))?.sign()? * delta_off)?
                 }
+                Updates::Alternating => self.random_start_fgsm(micro_batch, stop)?,
+            };
+            first += tokens(micro_batch);
+            let weight = -beta_ad / chosen.len() as f64;
+            self.add_term(micro_batch, Some(&perturbation), stop, |logits| {
+                loss.off_manifold_uncertainty(logits)? * weight
+            })?;
+            if self.options.method == TrainingMethod::Mrc {
+                self.stay_on_manifold(micro_batch, chosen.len(), stop)?;
             }
         }
-        self.update(rate)
+        Ok(())
     }
 
     /// The paper found the labeled rows' vacuity worth lowering only with two classes.
@@ -268,7 +298,10 @@ impl Learner {
     /// threads idle.
     fn micro_batches<'a>(&self, rows: &'a [Example]) -> Vec<&'a [Example]> {
         let lengths = || rows.iter().map(|row| row.ids.len());
-        let runs = Batch::even_runs(lengths(), tokens(rows).div_ceil(self.budget.0));
+        let runs = match self.is_padded {
+            true => Batch::padded_runs(lengths(), self.micro_batch_tokens),
+            false => Batch::even_runs(lengths(), tokens(rows).div_ceil(self.micro_batch_tokens)),
+        };
         runs.into_iter().map(|run| &rows[run]).collect()
     }
 }

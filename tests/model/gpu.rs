@@ -1,13 +1,20 @@
 //! The parts of the GPU's path that a CPU can run.
 
-use candle_core::Device;
-use pg_enn::arch::TokenBudget;
-use pg_enn::arch::bert::HalfEncoder;
-use pg_enn::model::Batch;
-use pg_enn::watch::Stop;
-use pg_enn::{Error, Result};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use crate::support::{assert_refused, cosine, encoder, tiny};
+use candle_core::{Device, Tensor};
+use pg_enn::arch::bert::{Config, HalfEncoder};
+use pg_enn::arch::{AdaptiveBudget, TokenBudget};
+use pg_enn::engine::{Precision, Runtime};
+use pg_enn::model::Batch;
+use pg_enn::model::exchange::Export;
+use pg_enn::model::options::{Options, TrainingDefaults};
+use pg_enn::watch::{Stop, Unwatched, Watch};
+use pg_enn::{Error, Result};
+use serde_json::json;
+
+use crate::support::{assert_refused, cosine, encoder, runtime, tiny, tiny_model};
 
 #[test]
 fn half_precision_follows_the_oracle_with_and_without_dropout() {
@@ -41,4 +48,71 @@ fn the_budget_fits_the_cap_and_halves_only_when_memory_runs_out() {
     assert_refused(budget.spend(|_| failure("CUDA_ERROR_LAUNCH_FAILED")), "LAUNCH_FAILED");
     assert_eq!(budget, TokenBudget(1024));
     assert_refused(budget.spend(|_| failure("CUDA_ERROR_OUT_OF_MEMORY")), "OUT_OF_MEMORY");
+}
+
+#[test]
+fn a_budget_grows_back_when_memory_is_free_again() {
+    let mut budget = AdaptiveBudget::new(TokenBudget(4096));
+    let mut spend = |free: usize| {
+        let short = || Error::Tensor(candle_core::Error::msg("CUDA_ERROR_OUT_OF_MEMORY"));
+        budget.spend(|tokens| if tokens > free { Err(short()) } else { Ok(tokens) })
+    };
+    assert_refused(spend(0), "OUT_OF_MEMORY");
+    assert_eq!(spend(usize::MAX).unwrap(), 4096);
+    assert_eq!(spend(1500).unwrap(), 1024);
+    let mut sizes = Vec::from_iter((0..300).map(|_| spend(usize::MAX).unwrap()));
+    sizes.dedup();
+    assert_eq!(sizes, [1024, 2048, 4096]);
+}
+
+#[test]
+fn one_long_text_does_not_pad_many_short_ones_past_the_budget() {
+    let lengths = [vec![8; 300], vec![512], vec![8; 211]].concat();
+    let runs = Batch::padded_runs(lengths.iter().copied(), 4096);
+    assert_eq!(runs, [0..300, 300..308, 308..512]);
+}
+
+#[test]
+fn bert_base_trains_under_the_default_cap() {
+    let config = json!({
+        "model_type": "bert", "vocab_size": 30522, "hidden_size": 768, "num_hidden_layers": 12,
+        "num_attention_heads": 12, "intermediate_size": 3072, "max_position_embeddings": 512,
+    });
+    let config = Config::parse(config.to_string().as_bytes()).unwrap();
+    let options = Options::parse(&json!({}), TrainingDefaults::FINE_TUNING).unwrap();
+    assert!(config.gpu_micro_batch(&options, 4096 << 20).unwrap().0 >= 2 * options.max_tokens);
+}
+
+#[test]
+fn an_export_fits_in_half_precision() {
+    let folder = tempfile::tempdir().unwrap();
+    Export::of(tiny_model(json!({}))).unwrap().write(folder.path(), &Unwatched).unwrap();
+    let tensors =
+        candle_core::safetensors::load(folder.path().join("model.safetensors"), &Device::Cpu)
+            .unwrap();
+    let largest = |it: &Tensor| it.abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap();
+    assert!((1024.0..65_504.0).contains(&tensors.values().map(largest).fold(0.0, f32::max)));
+}
+
+#[test]
+fn an_exit_waits_until_the_threads_have_left_their_work() {
+    /// It exits from its first check, as a terminated backend does.
+    struct Exiting<'a>(&'a Runtime, &'a AtomicBool);
+
+    impl Watch for Exiting<'_> {
+        fn check(&self) -> Result<()> {
+            self.0.stop_and_wait(Duration::from_secs(60));
+            assert!(self.1.load(Ordering::SeqCst));
+            Ok(())
+        }
+    }
+
+    let (runtime, has_left) = (runtime(1, Precision::Int8), AtomicBool::new(false));
+    let outcome = runtime.run(&Exiting(&runtime, &has_left), |stop| {
+        while stop.check().is_ok() {}
+        std::thread::sleep(Duration::from_millis(100));
+        has_left.store(true, Ordering::SeqCst);
+        stop.check()
+    });
+    assert_refused(outcome, "cancelled");
 }

@@ -8,7 +8,7 @@ use super::{Bert, Config, Encoder, TrainingForm};
 use crate::Result;
 use crate::arch::{Architecture, Setup, Started, StartingPoint, TokenBudget, Untrained};
 use crate::error::within_limit;
-use crate::model::options::{TrainingDefaults, Tuning};
+use crate::model::options::{Options, TrainingDefaults, Tuning};
 use crate::model::source::{MAX_SETTINGS_BYTES, Source};
 use crate::model::{Affine, Checkpoint, Head, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
 use crate::watch::{Unwatched, Watch};
@@ -93,17 +93,28 @@ impl StartingPoint for Backbone {
 /// Checks that the training fits in memory, and gives the size of its micro-batches.
 fn micro_batch(config: &Config, setup: &Setup) -> Result<TokenBudget> {
     let Setup { options, hardware, .. } = *setup;
-    // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
-    // copy, Adam's two moments, the best so far, and gradients.
-    let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
-    let per_token =
-        10 * config.hidden + 2 * config.intermediate + config.heads * options.max_tokens;
-    let activations = (config.layers + 2) * per_token * 2 * CPU_MICRO_BATCH_TOKENS;
-    let weights = 4 * copies * config.parameters();
-    setup.require_memory(weights + 4 * activations)?;
-    if hardware.device.is_cpu() {
-        return Ok(TokenBudget(CPU_MICRO_BATCH_TOKENS));
+    let (weights, per_token) = config.training_bytes(options);
+    setup.require_memory(weights + (config.layers + 2) * per_token * 2 * CPU_MICRO_BATCH_TOKENS)?;
+    match hardware.device.is_cpu() {
+        true => Ok(TokenBudget(CPU_MICRO_BATCH_TOKENS)),
+        false => config.gpu_micro_batch(options, hardware.gpu_bytes),
     }
-    // candle's own operations keep about eight tensors where a fused layer keeps one.
-    TokenBudget::under(hardware.gpu_bytes, weights, 8 * 4 * config.layers * per_token)
+}
+
+impl Config {
+    /// Gives the bytes of the weights' copies, and those that a fused layer keeps for each token.
+    fn training_bytes(&self, options: &Options) -> (usize, usize) {
+        // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
+        // copy, Adam's two moments, the best so far, and gradients.
+        let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
+        let per_token = 10 * self.hidden + 2 * self.intermediate + self.heads * options.max_tokens;
+        (4 * copies * self.parameters(), 4 * per_token)
+    }
+
+    /// Gives the size of a micro-batch on a GPU of which training may take `cap` bytes.
+    pub fn gpu_micro_batch(&self, options: &Options, cap: usize) -> Result<TokenBudget> {
+        let (weights, per_token) = self.training_bytes(options);
+        // candle's own operations keep about eight tensors where a fused layer keeps one.
+        TokenBudget::for_texts_of(options.max_tokens, cap, weights, 8 * self.layers * per_token)
+    }
 }

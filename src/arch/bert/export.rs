@@ -8,8 +8,10 @@ use crate::model::exchange::PortableNetwork;
 use crate::model::{Affine, Head, Tensors};
 use crate::{Error, Result};
 
-/// Beside a mean scaled by this, the residual connection is lost in f32 rounding.
-const MEAN_GAIN: f64 = (1u32 << 26) as f64;
+/// The averaging layer's input is scaled down by the first of these, and its mean up by the second. Then
+/// its residual connection is a millionth of its output, and every weight and value still fits in f16.
+const RESIDUAL_GAIN: f64 = 1.0 / (1u32 << 10) as f64;
+const MEAN_GAIN: f64 = (1u32 << 11) as f64;
 
 /// Scaled by this, a standardised value passes through tanh unchanged in f32.
 const LINEAR_RANGE: f64 = 1.0 / (1u32 << 14) as f64;
@@ -42,6 +44,14 @@ impl StockClassifier {
             Head::Pooled { dense, output } => (dense, output),
             Head::Mean { output } | Head::State { output } => {
                 if is_mean {
+                    let last = encoder
+                        .layers
+                        .last_mut()
+                        .map_or(&mut encoder.embeddings.norm, |it| &mut it.norms[1]);
+                    *last = Affine {
+                        weight: (&last.weight * RESIDUAL_GAIN)?,
+                        bias: (&last.bias * RESIDUAL_GAIN)?,
+                    };
                     encoder.layers.push(averaging_layer(&encoder.config)?);
                     encoder.config.layers += 1;
                 }
@@ -133,7 +143,10 @@ fn averaging_layer(config: &Config) -> Result<Layer> {
         Ok(Affine { weight: zeros(&[outputs, inputs])?, bias: zeros(&[outputs])? })
     };
     let qkv = Affine {
-        weight: Tensor::cat(&[zeros(&[2 * hidden, hidden])?, scaling(hidden, 1.0)?.weight], 0)?,
+        weight: Tensor::cat(
+            &[zeros(&[2 * hidden, hidden])?, scaling(hidden, 1.0 / RESIDUAL_GAIN)?.weight],
+            0,
+        )?,
         bias: zeros(&[3 * hidden])?,
     };
     let norm = Affine { weight: (zeros(&[hidden])? + 1.0)?, bias: zeros(&[hidden])? };

@@ -74,7 +74,13 @@ impl Encoder {
         let mut initialiser = Initialiser::new(options.seed, self.embeddings.words.device())?;
         let pooler = self.pooler.clone();
         let network = TunedEncoder::new(self, options.tuning, form, &mut initialiser, stop)?;
-        Ok(Untrained { is_pretrained: true, pooler, ..Untrained::new(network, initialiser) })
+        let is_padded = matches!(form, TrainingForm::Candle(_));
+        Ok(Untrained {
+            is_pretrained: true,
+            is_padded,
+            pooler,
+            ..Untrained::new(network, initialiser)
+        })
     }
 }
 

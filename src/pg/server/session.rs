@@ -128,12 +128,19 @@ pub fn transaction_start() -> SystemTime {
 /// Has `cleanup` run when this process exits. A terminated backend exits without unwinding, so no
 /// destructor runs then. `cleanup` must not panic, and there are only twenty such slots.
 pub fn at_exit(cleanup: fn()) {
-    unsafe extern "C-unwind" fn call(_: i32, cleanup: Datum) {
-        // SAFETY: the datum is the function pointer that was registered below.
-        unsafe { std::mem::transmute::<*mut (), fn()>(cleanup.cast_mut_ptr())() }
-    }
     // SAFETY: a library is never unloaded, so the pointers stay valid.
-    unsafe { pg_sys::on_shmem_exit(Some(call), (cleanup as *const ()).into()) }
+    unsafe { pg_sys::on_shmem_exit(Some(clean_up), (cleanup as *const ()).into()) }
+}
+
+/// Does what [`at_exit`] does, before the server has aborted the transaction and freed its memory.
+pub fn before_exit(cleanup: fn()) {
+    // SAFETY: a library is never unloaded, so the pointers stay valid.
+    unsafe { pg_sys::before_shmem_exit(Some(clean_up), (cleanup as *const ()).into()) }
+}
+
+unsafe extern "C-unwind" fn clean_up(_: i32, cleanup: Datum) {
+    // SAFETY: the datum is a function pointer that was registered above.
+    unsafe { std::mem::transmute::<*mut (), fn()>(cleanup.cast_mut_ptr())() }
 }
 
 /// Unwinds if the statement was cancelled or has timed out.
