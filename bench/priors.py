@@ -26,9 +26,10 @@ MAX_LOG_ODDS, FAR_VACUITY = 7.0, 0.95
 PSEUDO_ROWS, SHIFTED, FOREIGN = 5.0, 0.1, 0.05
 # A site's own fit is held near the pooled one by a prior with these loose deviations.
 LOOSE = np.array([2.0, 0.5, 0.5, 0.2, 0.2])
+# One sharpening serves all the models: that of these which has the least error.
 SHARPENINGS = [1.0, 1.5, 2.0, 3.0]
 # The sites' own fits are noisy, and their spread is scaled by the best of these.
-SCALES = [0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2]
+SCALES = [0.4, 0.5, 0.6, 0.7, 0.8, 1.0]
 
 
 class Site(NamedTuple):
@@ -102,17 +103,6 @@ def flags(sites: list[Site]) -> Prior:
     return {"odds": [odds * (1 - far), odds * far], "shape": shape, "foreign": FOREIGN}
 
 
-def sharpening(sites: list[Site], xs: list[Array], beta: Array) -> float:
-    """The factor on the log-odds that gives the least mean error over businesses."""
-
-    def error(factor: float, site: Site, x: Array) -> float:
-        sizes = site.per_group(np.ones(len(x)))
-        errors = site.per_group(expit(factor * x @ beta) - site.y) / sizes
-        return float(np.abs(errors[sizes >= MIN_ROWS]).mean())
-
-    return min(SHARPENINGS, key=lambda it: sum(error(it, *both) for both in zip(sites, xs, strict=True)))
-
-
 def fit(sites: list[Site]) -> Prior:
     centre = float(np.mean([site.mean_z() for site in sites]))
     xs = [site.features(centre) for site in sites]
@@ -141,7 +131,6 @@ def fit(sites: list[Site]) -> Prior:
             "centre": centre,
             "pseudo_rows": PSEUDO_ROWS,
             "context_within_site": np.mean(context),
-            "sharpening": sharpening(sites, xs, pooled),
             "log_drift": [np.mean(drifts), np.std(drifts, ddof=1)],
             "share": np.mean([site.y.mean() for site in sites]),
             "shifted": SHIFTED,
@@ -150,9 +139,9 @@ def fit(sites: list[Site]) -> Prior:
     }
 
 
-def scaled(prior: Prior, scale: float) -> Prior:
+def completed(prior: Prior, sharpening: float, scale: float) -> Prior:
     root = (scale * np.array(prior["errors"]["root"])).tolist()
-    return prior | {"errors": prior["errors"] | {"root": root}}
+    return prior | {"errors": prior["errors"] | {"root": root, "sharpening": sharpening}}
 
 
 def judge(site: Site, prior: Prior) -> list[float]:
@@ -186,7 +175,14 @@ def main() -> None:
     # A kind without groups is fitted, but has no businesses to judge.
     judged = [i for i, site in enumerate(sites[BUILT_IN[0]]) if site.group.max() > 0]
     without = [[(own[i], fit(own[:i] + own[i + 1 :])) for i in judged] for own in sites.values()]
-    found = np.array([[[judge(site, scaled(prior, scale)) for site, prior in it] for it in without] for scale in SCALES])
+
+    def trial(sharpening: float, scale: float) -> Array:
+        return np.array([[judge(site, completed(prior, sharpening, scale)) for site, prior in it] for it in without])
+
+    errors = [trial(it, 1.0)[..., 0].mean() for it in SHARPENINGS]
+    show(["Sharpening", "Error"], np.column_stack([SHARPENINGS, errors]).round(4))
+    sharpening = SHARPENINGS[int(np.argmin(errors))]
+    found = np.array([trial(sharpening, scale) for scale in SCALES])
     means = found.mean((1, 2))
     show(["Scale", "Error", "Coverage", "Width", "Interval score"], np.column_stack([SCALES, means]).round(3))
     best = int(means[:, 3].argmin())
@@ -197,7 +193,7 @@ def main() -> None:
                                FROM {own[0].table}""")
         priors[weights] = fit(own)
     priors["general"] = fit([site for own in sites.values() for site in own])
-    lines = (f'"{key}": {json.dumps(rounded(scaled(it, SCALES[best])))}' for key, it in priors.items())
+    lines = (f'"{key}": {json.dumps(rounded(completed(it, sharpening, SCALES[best])))}' for key, it in priors.items())
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
     print(f"Mean error / coverage at level {LEVEL} / mean width, with the priors of the other kinds\n")

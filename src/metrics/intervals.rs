@@ -64,10 +64,10 @@ impl Evaluation {
                 "accuracy" | "macro_f1" | "ece" => (labeled, labeled),
                 "fpr90" => (labeled + outliers, labeled),
                 // A ranking with no mistake is only as sure as the smaller sample makes it.
-                _ if value == 1.0 => (labeled + outliers, labeled.min(outliers)),
+                _ if variance < 1e-18 => (labeled + outliers, labeled.min(outliers)),
                 _ => (labeled + outliers, labeled * outliers),
             };
-            let is_plain = name == "accuracy" || variance == 0.0 || value == 0.0 || value == 1.0;
+            let is_plain = name == "accuracy" || variance < 1e-18 || value == 0.0 || value == 1.0;
             let effective = if is_plain {
                 most as f64
             } else {

@@ -107,9 +107,9 @@ impl Belief {
     /// The posterior of the rate behind them, of which they are a random sample. As in Agresti and
     /// Coull's interval, it leans toward a half where the rows are few.
     pub fn rate(self) -> Posterior {
-        let (binomial, own) = (self.binomial_variance(), self.rows / (self.rows + 2.0));
+        let (binomial, own) = (self.binomial_variance(), self.rows / (self.rows + 4.0));
         let widened = |it: &Component| {
-            let mean = own * it.mean + (1.0 - own) * (self.estimate + 0.5) / 2.0;
+            let mean = own * it.mean + (1.0 - own) / 2.0;
             Component::new(it.weight, mean, it.variance() + binomial)
         };
         Posterior::mixed(self.estimate, Mixture(self.mixture.0.iter().map(widened).collect()))

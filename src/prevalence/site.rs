@@ -12,7 +12,7 @@ use super::mixture::{Component, Mixture};
 use super::natural::Beta;
 use super::regimes::Group;
 use super::summary::VersionSummary;
-use super::{check_range, logit, sigmoid};
+use super::{Sketch, check_range, logit, sigmoid};
 use crate::Result;
 
 pub(super) const COEFFICIENTS: usize = 5;
@@ -84,13 +84,27 @@ impl SitePrior {
         Self { share, centre: logit(share), ..self }
     }
 
-    /// Gives the prior for the groups of a table whose mean z is known.
-    pub fn within_table(&self, rows: f64, sum: f64) -> Self {
+    /// Gives the prior for the groups of a table. `rows` of its rows are not flagged, and their z have this
+    /// `sum`. The best guess of the table's own error becomes a part of the site's.
+    pub fn within_table(&self, table: &Sketch, rows: f64, sum: f64) -> Self {
         let context = self.context(rows, sum);
+        let cells = cells(&Vec::from_iter(table.parts()), &table.genuine());
         let mut mean = self.mean;
-        mean[OFFSET] += mean[CONTEXT] * context;
+        mean[OFFSET] += mean[CONTEXT] * context
+            + if rows > 0.0 { self.guessed(&cells, context).1 } else { 0.0 };
         mean[CONTEXT] = self.context_within_site;
         Self { mean, centre: self.centre + context, sharpening: 1.0, ..self.clone() }
+    }
+
+    /// Gives the rows as they are at the best guess of u, that guess, and their sharpened probabilities.
+    fn guessed(&self, cells: &[Cell], context: f64) -> (Group, f64, Vec<f64>) {
+        let log_odds =
+            cells.iter().map(|it| dot(&self.mean, &features(it.log_odds, it.is_flagged, context)));
+        let sharpened = Vec::from_iter(log_odds.clone().map(|it| sigmoid(self.sharpening * it)));
+        let group = Group::of_log_ratios(cells.iter().map(|cell| cell.rows).zip(log_odds));
+        let guess =
+            group.offset_for(cells.iter().zip(&sharpened).map(|(cell, q)| cell.rows * q).sum());
+        (group.with_offset(guess), guess, sharpened)
     }
 
     /// Gives m for a group of `rows` rows that are not flagged, whose z have this sum.
@@ -121,12 +135,7 @@ impl SitePrior {
             kept.fold((0.0, 0.0), |(n, sum), it| (n + it.rows, sum + it.rows * it.log_odds));
         let context = self.context(kept, sum);
         let features = |cell: &Cell| features(cell.log_odds, cell.is_flagged, context);
-        let log_odds = Vec::from_iter(cells.iter().map(|cell| dot(&self.mean, &features(cell))));
-        let sharpened = Vec::from_iter(log_odds.iter().map(|it| sigmoid(self.sharpening * it)));
-        let group = Group::of_log_ratios(cells.iter().map(|cell| cell.rows).zip(log_odds));
-        let guess =
-            group.offset_for(cells.iter().zip(&sharpened).map(|(cell, q)| cell.rows * q).sum());
-        let group = group.with_offset(guess);
+        let (group, guess, sharpened) = self.guessed(&cells, context);
         let (rows, count) = (group.rows, group.count(0.0));
         let noise = count.variance.max(1e-12);
 

@@ -27,7 +27,7 @@ pub(super) fn fit(
     watch: &dyn Watch,
 ) -> Result<Correction> {
     let (rows, sum) = audit.groups.of_all();
-    let mut prior = prior.within_table(rows, sum);
+    let mut prior = prior.within_table(&audit.totals, rows, sum);
     let second = audit.sums[1].rows as f64;
     prior.share = (second + 10.0 * prior.share) / (second + audit.sums[0].rows as f64 + 10.0);
     let rows = |context: &dyn Fn(u64) -> f64| {
