@@ -119,7 +119,9 @@ def import_peer() -> None:
     """Imports a public classifier of reviews as the model `peer`, with its five stars merged."""
     options = json.dumps({"labels": 3 * ["negative"] + 2 * ["positive"]})
     if not psql("SELECT model FROM enn.version_entry WHERE model = 'peer'"):
-        psql("SET client_min_messages = warning", f"SELECT enn_import('peer', '{PEER}', '{options}')")
+        psql(
+            "SET client_min_messages = warning", f"SELECT enn_import('peer', '{PEER}', '{options}')"
+        )
 
 
 def arguments_of(model: str) -> str:

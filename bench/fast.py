@@ -10,7 +10,20 @@ import time
 from collections.abc import Callable
 
 import fasttext
-from common import arguments_of, exists, import_peer, kinds, load, psql, scored, show, some_rows, spread, timed, view
+from common import (
+    arguments_of,
+    exists,
+    import_peer,
+    kinds,
+    load,
+    psql,
+    scored,
+    show,
+    some_rows,
+    spread,
+    timed,
+    view,
+)
 
 ROUNDS = 5
 SERIAL = ["SET max_parallel_workers_per_gather = 0", "SET jit = off"]
@@ -20,7 +33,9 @@ def seconds(model: str, table: str, threads: int) -> float:
     """The time to score a table in a connection that has the model open."""
     call = f"vacuity(enn_opinion(text, {arguments_of(model)}))"
     warm_up = f"SELECT {call} FROM (VALUES ('warm up')) AS v (text)"
-    return timed(*SERIAL, f"SET enn.threads = {threads}", warm_up, f"SELECT sum({call}) FROM {table}")[-1]
+    return timed(
+        *SERIAL, f"SET enn.threads = {threads}", warm_up, f"SELECT sum({call}) FROM {table}"
+    )[-1]
 
 
 def readers() -> None:
@@ -43,7 +58,10 @@ def readers() -> None:
         peer.predict(texts)
         theirs.append(len(texts) / (time.perf_counter() - started))
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    show(["sentiment_fast, rows a second", "fastText", "Faster by"], [[spread(ours, 0), spread(theirs, 0), spread(ratios)]])
+    show(
+        ["sentiment_fast, rows a second", "fastText", "Faster by"],
+        [[spread(ours, 0), spread(theirs, 0), spread(ratios)]],
+    )
 
 
 def cascade(part: str = "test") -> None:
@@ -51,7 +69,9 @@ def cascade(part: str = "test") -> None:
     for name, table in (kinds(part) | {"hotels": load("hotels/test")}).items():
         sample = f"{table}_timed"
         psql(f"CREATE TABLE IF NOT EXISTS {sample} AS TABLE {some_rows(table, 400)}")
-        old, new = (min(seconds(it, sample, 2) for _ in range(2)) for it in ("sentiment:1", "sentiment:2"))
+        old, new = (
+            min(seconds(it, sample, 2) for _ in range(2)) for it in ("sentiment:1", "sentiment:2")
+        )
         rows.append([name, f"{400 / old:.0f}", f"{400 / new:.0f}", f"{old / new:.1f}"])
     show(["Rows a second", "Version 1", "Version 2", "Faster by"], rows)
 
@@ -63,10 +83,15 @@ def million() -> None:
                 FROM generate_series(1, 85) AS copy, {load("hotels/test")} LIMIT 1000000""",
             "VACUUM ANALYZE million",
         )
-    memory = "SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int / 1024"
+    memory = (
+        "SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int / 1024"
+    )
     rows = []
     for plan, settings in {"default": ["RESET enn.threads"], "serial": SERIAL}.items():
-        for size, table in {"100,000": "(TABLE million LIMIT 100000) AS some", "1,000,000": "million"}.items():
+        for size, table in {
+            "100,000": "(TABLE million LIMIT 100000) AS some",
+            "1,000,000": "million",
+        }.items():
             query = f"SELECT count(e) FROM (SELECT prevalence_posterior(text) AS e FROM {table} GROUP BY group_id) AS q"
             started = time.perf_counter()
             [*_, [private]] = psql("SET enn.model = sentiment_fast", *settings, query, memory)
@@ -80,16 +105,27 @@ def student() -> None:
     view("german_unlabeled", f"SELECT text FROM ({reviews} LIMIT 4000) AS some")
     psql(f"CREATE TABLE IF NOT EXISTS german_test AS {reviews} OFFSET 4000")
     if not psql("SELECT name FROM enn.models WHERE name = 'german'"):
-        psql("""CALL train_enn('german', 'german_unlabeled', backbone => 'ngrams', options => '{"teacher": "peer"}')""")
+        psql(
+            """CALL train_enn('german', 'german_unlabeled', backbone => 'ngrams', options => '{"teacher": "peer"}')"""
+        )
     rows = []
     for model in ("peer", "german"):
-        rate = 1000 / min(seconds(model, "german_test", 2) for _ in range(1 if model == "peer" else ROUNDS))
-        [[accuracy]] = psql(f"SELECT 100 * avg((enn_label(op) = label)::int) FROM {scored(model, 'german_test')}")
+        rate = 1000 / min(
+            seconds(model, "german_test", 2) for _ in range(1 if model == "peer" else ROUNDS)
+        )
+        [[accuracy]] = psql(
+            f"SELECT 100 * avg((enn_label(op) = label)::int) FROM {scored(model, 'german_test')}"
+        )
         rows.append([model, f"{float(accuracy):.1f}", f"{rate:.0f}"])
     show(["Model", "Accuracy", "Rows a second"], rows)
 
 
 if __name__ == "__main__":
-    parts: dict[str, Callable[[], None]] = {"readers": readers, "cascade": cascade, "million": million, "student": student}
+    parts: dict[str, Callable[[], None]] = {
+        "readers": readers,
+        "cascade": cascade,
+        "million": million,
+        "student": student,
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -19,7 +19,7 @@ from sklearn.metrics import accuracy_score, f1_score
 SEEDS = 5
 QUIET = "SET client_min_messages = error"
 # The peer's inverse penalty. It gives the peer its best mean on the tasks of `settings`.
-PEER_C = 30
+PEER_C = 100
 REASONS = {
     "Customer Service Issue": "bad customer service",
     "Late Flight": "my flight is late",
@@ -47,13 +47,20 @@ def rows_of(table: str) -> Rows:
 
 def figures(test: Rows, predicted: Sequence[str]) -> list[float]:
     truth = [label for _, label in test]
-    return [100 * accuracy_score(truth, predicted), 100 * f1_score(truth, predicted, average="macro")]
+    return [
+        100 * accuracy_score(truth, predicted),
+        100 * f1_score(truth, predicted, average="macro"),
+    ]
 
 
-def peer(labeled: str, test: str, c: float = PEER_C, class_weight: str | None = None) -> list[float]:
+def peer(
+    labeled: str, test: str, c: float = PEER_C, class_weight: str | None = None
+) -> list[float]:
     rows, tested = rows_of(labeled), rows_of(test)
     model = LogisticRegression(C=c, class_weight=class_weight, max_iter=1000)
-    return figures(tested, model.fit(embed(rows), [label for _, label in rows]).predict(embed(tested)))
+    return figures(
+        tested, model.fit(embed(rows), [label for _, label in rows]).predict(embed(tested))
+    )
 
 
 def fit(labeled: str, options: str = "") -> float:
@@ -68,7 +75,9 @@ def ours(test: str) -> list[float]:
 
 
 def random_rows(table: str, rows: int, seed: int) -> str:
-    return view("few_rows", f"SELECT text, label FROM {table} ORDER BY md5(text || {seed}) LIMIT {rows}")
+    return view(
+        "few_rows", f"SELECT text, label FROM {table} ORDER BY md5(text || {seed}) LIMIT {rows}"
+    )
 
 
 def rows_per_label(table: str, rows: int, seed: int) -> str:
@@ -86,7 +95,10 @@ def peer_job(labeled: str) -> float:
 def tasks() -> None:
     reasons = ", ".join(f"'{reason}'" for reason in REASONS)
     tweets = f"SELECT text, reason AS label FROM {load('airline_tweets/all')} WHERE reason IN ({reasons}) ORDER BY md5(text)"
-    test, pool = view("tweets_test", f"{tweets} LIMIT 1000"), view("tweets_pool", f"{tweets} OFFSET 1000")
+    test, pool = (
+        view("tweets_test", f"{tweets} LIMIT 1000"),
+        view("tweets_pool", f"{tweets} OFFSET 1000"),
+    )
     values = ", ".join(f"('{text}', '{label}')" for label, text in REASONS.items())
     described = view("described", f"SELECT * FROM (VALUES {values}) AS v (text, label)")
     banking = load("banking77/train")
@@ -94,24 +106,35 @@ def tasks() -> None:
         "One description each": (lambda _: described, test, 1),
         "30 rows": (lambda seed: random_rows(pool, 30, seed), test, SEEDS),
         "100 rows": (lambda seed: random_rows(pool, 100, seed), test, SEEDS),
-        "`banking77`, 20 rows a label": (lambda seed: rows_per_label(banking, 20, seed), load("banking77/test"), SEEDS),
+        "`banking77`, 20 rows a label": (
+            lambda seed: rows_per_label(banking, 20, seed),
+            load("banking77/test"),
+            SEEDS,
+        ),
     }
     table = []
     for name, (labeled, tested, seeds) in cases.items():
-        found = [[fit(labeled(seed)), *ours(tested), *peer(labeled(seed), tested)] for seed in range(seeds)]
+        found = [
+            [fit(labeled(seed)), *ours(tested), *peer(labeled(seed), tested)]
+            for seed in range(seeds)
+        ]
         seconds, *means = np.mean(found, 0)
         pairs = [f"{a:.1f} / {b:.1f}" for a, b in (means[:2], means[2:])]
         table.append([name, *pairs, f"{seconds:.1f}", f"{peer_job(labeled(0)):.1f}"])
     show(["Accuracy / macro-F1", "pg_enn", "scikit-learn", "Seconds", "The peer's"], table)
 
 
-def suggest(name: str = "banking77", seeds: int = 3) -> None:
+def suggest(name: str = "banking77", seeds: int = 2) -> None:
     """Starts from 150 random rows, and labels 50 suggested ones in each round."""
     pool, test, found = load(f"{name}/train"), load(f"{name}/test"), []
     for seed in range(seeds):
         fit(random_rows(pool, 1000, seed))
         accuracies = [ours(test)[0]]
-        psql(QUIET, "DROP TABLE IF EXISTS chosen", f"CREATE TABLE chosen AS TABLE {random_rows(pool, 150, seed)}")
+        psql(
+            QUIET,
+            "DROP TABLE IF EXISTS chosen",
+            f"CREATE TABLE chosen AS TABLE {random_rows(pool, 150, seed)}",
+        )
         for rows in range(150, 651, 50):
             fit("chosen")
             if rows >= 550:
@@ -120,7 +143,10 @@ def suggest(name: str = "banking77", seeds: int = 3) -> None:
                 psql(f"""INSERT INTO chosen SELECT p.text, label FROM {pool} AS p
                     JOIN enn_suggest('few', '{pool}', 50, key_column => 'id', labeled => 'chosen') ON key = id::text""")
         found.append(accuracies)
-    show(["1,000 random rows", "550 suggested", "600", "650"], [[f"{x:.1f}" for x in np.mean(found, 0)]])
+    show(
+        ["1,000 random rows", "550 suggested", "600", "650"],
+        [[f"{x:.1f}" for x in np.mean(found, 0)]],
+    )
 
 
 def sets() -> None:
@@ -141,7 +167,10 @@ def development_tasks() -> dict[str, tuple[str, str]]:
     return {
         "clinc150": (load("clinc150/train"), some_rows(load("clinc150/dev"), 1000)),
         "sst2": (load("sst2/train"), load("sst2/dev")),
-        "trec6": (view("trec_pool", f"{questions} OFFSET 800"), view("trec_dev", f"{questions} LIMIT 800")),
+        "trec6": (
+            view("trec_pool", f"{questions} OFFSET 800"),
+            view("trec_dev", f"{questions} LIMIT 800"),
+        ),
     }
 
 
@@ -150,7 +179,10 @@ def settings() -> None:
     rows = []
     for name, (pool, test) in development_tasks().items():
         for size in (600, 1500) if name == "clinc150" else (30, 100):
-            found = [[peer(random_rows(pool, size, seed), test, *it)[1] for it in choices] for seed in range(3)]
+            found = [
+                [peer(random_rows(pool, size, seed), test, *it)[1] for it in choices]
+                for seed in range(3)
+            ]
             rows.append([f"{name}, {size} rows", *np.mean(found, 0).round(1)])
     show(["Macro-F1", *(f"C = {c}, {weight or 'plain'}" for c, weight in choices)], rows)
 
@@ -158,7 +190,7 @@ def settings() -> None:
 def sizes() -> None:
     rows = []
     for name, (pool, test) in development_tasks().items():
-        for size in (1500, 3750) if name == "clinc150" else (100, 250, 600):
+        for size in (1500,) if name == "clinc150" else (250, 600):
             row = [f"{name}, {size} rows"]
             for tuning in ("frozen", "adapter"):
                 seconds = fit(random_rows(pool, size, 0), f', "tuning": "{tuning}"')
@@ -170,8 +202,16 @@ def sizes() -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["job"]:
         job_rows = rows_of(sys.argv[2])
-        LogisticRegression(C=PEER_C, max_iter=1000).fit(embed(job_rows), [row[1] for row in job_rows])
+        LogisticRegression(C=PEER_C, max_iter=1000).fit(
+            embed(job_rows), [row[1] for row in job_rows]
+        )
         sys.exit()
-    parts: dict[str, Callable[[], None]] = {"tasks": tasks, "suggest": suggest, "sets": sets, "settings": settings, "sizes": sizes}
+    parts: dict[str, Callable[[], None]] = {
+        "tasks": tasks,
+        "suggest": suggest,
+        "sets": sets,
+        "settings": settings,
+        "sizes": sizes,
+    }
     for part in sys.argv[1:] or ["tasks", "suggest", "sets"]:
         parts[part]()

@@ -1,5 +1,6 @@
 """The same encoder in ONNX Runtime and PyTorch, as a Python job would run it."""
 
+import functools
 import itertools
 import os
 import time
@@ -49,13 +50,22 @@ def pytorch(dtype: torch.dtype) -> Encoder:
     return encode
 
 
+@functools.cache
+def frozen_encoder() -> torch.nn.Module:
+    model: torch.nn.Module = AutoModel.from_pretrained(BACKBONE).eval().requires_grad_(False)
+    return model
+
+
 def mean_vectors(texts: Sequence[str]) -> list[NDArray[np.float32]]:
     """Each text's mean token, scaled to length 1, as sentence-transformers gives it."""
-    model = AutoModel.from_pretrained(BACKBONE).eval().requires_grad_(False)
-    vectors = []
+    model = frozen_encoder()
+    vectors: list[NDArray[np.float32]] = []
     for start in range(0, len(texts), 32):
         encoded = TOKENIZER.encode_batch(list(texts[start : start + 32]))
-        ids, mask = (torch.tensor([getattr(it, field) for it in encoded]) for field in ("ids", "attention_mask"))
+        ids, mask = (
+            torch.tensor([getattr(it, field) for it in encoded])
+            for field in ("ids", "attention_mask")
+        )
         sums = (model(ids, mask).last_hidden_state * mask[..., None]).sum(1)
         vectors.extend(torch.nn.functional.normalize(sums).numpy())
     return vectors

@@ -150,14 +150,17 @@ def judge(site: Site, prior: Prior) -> list[float]:
     A sketch stores its priors, so the extension itself can estimate with those of the other sites.
     """
     path = "more,details,0,priors"
-    rows = psql("SET client_min_messages = error", f"""
+    rows = psql(
+        "SET client_min_messages = error",
+        f"""
         SELECT truth, estimate, lower, upper FROM (
             SELECT avg((label = 'positive')::int) AS truth, prevalence_agg(op)::text::jsonb AS sketch
             FROM {site.table} GROUP BY group_id HAVING count(*) >= {MIN_ROWS}) AS groups,
             jsonb_set(sketch, '{{{path},errors,site}}', '{json.dumps(prior["errors"])}') AS half,
             jsonb_set(half, '{{{path},flags}}', '{json.dumps(prior["flags"])}') AS whole,
             enn_prevalence(whole::text::prevalence_sketch, level => {LEVEL})
-        WHERE estimate IS NOT NULL""")
+        WHERE estimate IS NOT NULL""",
+    )
     truth, _, lower, upper = np.array(rows, dtype=float).T
     miss = np.maximum(0, np.maximum(lower - truth, truth - upper))
     return [*summarise(rows), np.mean(upper - lower + 2 * miss / (1 - LEVEL))]
@@ -177,27 +180,44 @@ def main() -> None:
     without = [[(own[i], fit(own[:i] + own[i + 1 :])) for i in judged] for own in sites.values()]
 
     def trial(sharpening: float, scale: float) -> Array:
-        return np.array([[judge(site, completed(prior, sharpening, scale)) for site, prior in it] for it in without])
+        return np.array(
+            [
+                [judge(site, completed(prior, sharpening, scale)) for site, prior in it]
+                for it in without
+            ]
+        )
 
     errors = [trial(it, 1.0)[..., 0].mean() for it in SHARPENINGS]
     show(["Sharpening", "Error"], np.column_stack([SHARPENINGS, errors]).round(4))
     sharpening = SHARPENINGS[int(np.argmin(errors))]
     found = np.array([trial(sharpening, scale) for scale in SCALES])
     means = found.mean((1, 2))
-    show(["Scale", "Error", "Coverage", "Width", "Interval score"], np.column_stack([SCALES, means]).round(3))
+    show(
+        ["Scale", "Error", "Coverage", "Width", "Interval score"],
+        np.column_stack([SCALES, means]).round(3),
+    )
     best = int(means[:, 3].argmin())
 
     priors = {}
     for own in sites.values():
-        [[weights]] = psql(f"""SELECT prevalence_agg(op)::text::jsonb #>> '{{more,details,0,weights}}'
+        [[weights]] = (
+            psql(f"""SELECT prevalence_agg(op)::text::jsonb #>> '{{more,details,0,weights}}'
                                FROM {own[0].table}""")
+        )
         priors[weights] = fit(own)
     priors["general"] = fit([site for own in sites.values() for site in own])
-    lines = (f'"{key}": {json.dumps(rounded(completed(it, sharpening, SCALES[best])))}' for key, it in priors.items())
+    lines = (
+        f'"{key}": {json.dumps(rounded(completed(it, sharpening, SCALES[best])))}'
+        for key, it in priors.items()
+    )
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
-    print(f"Mean error / coverage at level {LEVEL} / mean width, with the priors of the other kinds\n")
-    columns = [[f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w, _ in (*it, it.mean(0))] for it in found[best]]
+    print(
+        f"Mean error / coverage at level {LEVEL} / mean width, with the priors of the other kinds\n"
+    )
+    columns = [
+        [f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w, _ in (*it, it.mean(0))] for it in found[best]
+    ]
     names = [name for i, name in enumerate(tables) if i in judged]
     show(["Kind left out", *BUILT_IN], zip([*names, "mean"], *columns, strict=True))
 

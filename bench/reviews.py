@@ -10,7 +10,10 @@ import numpy as np
 from common import BUILT_IN, import_peer, kinds, load, psql, scored, show, some_rows
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-FOREIGN = {"dev": ["trec50/train", "20news/train"], "test": ["ood/snli", "ood/multi30k", "ood/wmt16"]}
+FOREIGN = {
+    "dev": ["trec50/train", "20news/train"],
+    "test": ["ood/snli", "ood/multi30k", "ood/wmt16"],
+}
 WRAPPED_ROWS = 500
 # Each is an expression of `text`.
 WRAPPERS = {
@@ -54,15 +57,23 @@ def main(part: str = "test", *models: str) -> None:
         tables = {kind: some_rows(table, 400) for kind, table in tables.items()}
     found = {model: np.array([figures(model, it) for it in tables.values()]) for model in models}
     print("Balanced accuracy / AUC / flagged\n")
-    cells = [[" / ".join(f"{x:.1f}" for x in row) for row in (*own, own.mean(0))] for own in found.values()]
+    cells = [
+        [" / ".join(f"{x:.1f}" for x in row) for row in (*own, own.mean(0))]
+        for own in found.values()
+    ]
     show(["Kind", *models], zip([*tables, "mean"], *cells, strict=True))
 
     ours = [model for model in models if model != "peer"]
     foreign = {name: some_rows(load(name), 2000) for name in FOREIGN[part]}
-    rows = [[f"Flagged of {name}", *(flagged(it, rows) for it in ours)] for name, rows in foreign.items()]
+    rows = [
+        [f"Flagged of {name}", *(flagged(it, rows) for it in ours)]
+        for name, rows in foreign.items()
+    ]
     sample = some_rows(load("hotels/calibrate" if part == "dev" else "hotels/test"), WRAPPED_ROWS)
     for name, wrapper in WRAPPERS.items():
-        rows.append([f"{name}, labels changed", *(changed_labels(it, sample, wrapper) for it in ours)])
+        rows.append(
+            [f"{name}, labels changed", *(changed_labels(it, sample, wrapper) for it in ours)]
+        )
     show(["Percent", *ours], rows)
 
 

@@ -39,12 +39,14 @@ def untouched(tables: dict[str, str]) -> None:
     def figures(model: str, method: str) -> Callable[[str], list[float]]:
         # Counting takes every row's label, flagged or not, as a user without pg_enn would.
         estimate = "counted" if method == "cc" else "coalesce(estimate, 0.5)"
-        return lambda table: summarise(psql(f"""
+        return lambda table: summarise(
+            psql(f"""
             SELECT truth, {estimate}, lower, upper FROM (
                 SELECT {TRUTH} AS truth, prevalence_agg(op) AS sketch,
                        avg((enn_label(op) = 'positive')::int) AS counted
                 FROM {scored(model, table)} GROUP BY group_id HAVING count(*) >= {MIN_ROWS}) AS groups,
-                enn_prevalence(sketch, level => {LEVEL}, method => '{method}')"""))
+                enn_prevalence(sketch, level => {LEVEL}, method => '{method}')""")
+        )
 
     print("Each business, untouched\n")
     by_kind(tables, {f"{m}, {how}": figures(m, how) for m in MODELS for how in ("auto", "cc")})
@@ -52,7 +54,8 @@ def untouched(tables: dict[str, str]) -> None:
 
 def audit_draws(table: str, groups: str, method: str, checked: int = CHECKED_ROWS) -> list[float]:
     """Each draw checks random rows, and is judged on the others."""
-    return summarise(psql(f"""
+    return summarise(
+        psql(f"""
         SELECT truth, estimate, lower, upper FROM generate_series(1, {DRAWS}) AS draw, LATERAL (
             WITH drawn AS MATERIALIZED (
                 SELECT group_id, label, op,
@@ -62,17 +65,21 @@ def audit_draws(table: str, groups: str, method: str, checked: int = CHECKED_ROW
                 SELECT enn_audit(op, CASE WHEN is_checked THEN label END, group_id) FROM drawn)) AS sketch
             FROM drawn WHERE NOT is_checked GROUP BY {groups} HAVING count(*) >= {MIN_ROWS}) AS groups,
             enn_prevalence(sketch, level => {LEVEL}, method => '{method}')
-        WHERE estimate IS NOT NULL"""))
+        WHERE estimate IS NOT NULL""")
+    )
 
 
 def audited(tables: dict[str, str]) -> None:
     for model in MODELS:
         print(f"{model}, with {CHECKED_ROWS} checked rows\n")
-        by_kind({kind: scored(model, table) for kind, table in tables.items()}, {
-            "Each business": lambda table: audit_draws(table, "group_id", "auto"),
-            "The whole table": lambda table: audit_draws(table, "()", "auto"),
-            "The same by PPI++": lambda table: audit_draws(table, "()", "ppi"),
-        })
+        by_kind(
+            {kind: scored(model, table) for kind, table in tables.items()},
+            {
+                "Each business": lambda table: audit_draws(table, "group_id", "auto"),
+                "The whole table": lambda table: audit_draws(table, "()", "auto"),
+                "The same by PPI++": lambda table: audit_draws(table, "()", "ppi"),
+            },
+        )
 
 
 def false_alarms(table: str, rows: int) -> float:
@@ -91,7 +98,9 @@ def false_alarms(table: str, rows: int) -> float:
 
 def power(table: str, rows: int = 1000, fall: float = 0.1) -> float:
     """How often a fall is found. Each side draws its rows at its own rate, with replacement."""
-    [[share]] = psql("SELECT setseed(0.5)", f"""
+    [[share]] = psql(
+        "SELECT setseed(0.5)",
+        f"""
         WITH pool AS (
             SELECT array_agg(op) FILTER (WHERE label = 'positive') AS positives,
                    array_agg(op) FILTER (WHERE label = 'negative') AS negatives, {TRUTH} AS rate FROM {table}),
@@ -106,7 +115,8 @@ def power(table: str, rows: int = 1000, fall: float = 0.1) -> float:
             SELECT prevalence_agg(op) FILTER (WHERE side = 1) AS a, prevalence_agg(op) FILTER (WHERE side = 0) AS b
             FROM picks JOIN pools ON pools.is_positive = picks.is_positive
                  AND n = 1 + floor(place * CASE WHEN picks.is_positive THEN p ELSE q END)::bigint
-            GROUP BY draw) AS pairs, enn_compare(a, b, same_group => true)""")[-1:]
+            GROUP BY draw) AS pairs, enn_compare(a, b, same_group => true)""",
+    )[-1:]
     return float(share)
 
 
@@ -118,16 +128,25 @@ def compare(tables: dict[str, str], hotels: str) -> None:
         found = [power(table) for table in own]
         figures = [*alarms, false_alarms(scored(model, hotels), 150), np.mean(found), min(found)]
         rows.append([model, *(f"{figure:.1%}" for figure in figures)])
-    show(["Model", "False alarms, 12 rows", "30 rows", "150, hotels", "Falls found", "Worst kind"], rows)
+    show(
+        ["Model", "False alarms, 12 rows", "30 rows", "150, hotels", "Falls found", "Worst kind"],
+        rows,
+    )
 
 
 def plot(tables: dict[str, str]) -> None:
     sizes, own = [10, 30, 100, 300], [scored(MODELS[0], table) for table in tables.values()]
     figure, both = plots.panels(2)
-    for axes, title, groups in zip(both, ["each business", "the whole table"], ["group_id", "()"], strict=True):
-        widths = [np.mean([audit_draws(it, groups, "auto", size)[2] for it in own]) for size in sizes]
+    for axes, title, groups in zip(
+        both, ["each business", "the whole table"], ["group_id", "()"], strict=True
+    ):
+        widths = [
+            np.mean([audit_draws(it, groups, "auto", size)[2] for it in own]) for size in sizes
+        ]
         axes.plot(sizes, widths, "o-", label="model and audit")
-        axes.set(title=title, xscale="log", xlabel="checked rows", ylabel="width of the 90% interval")
+        axes.set(
+            title=title, xscale="log", xlabel="checked rows", ylabel="width of the 90% interval"
+        )
         axes.set_xticks(sizes, map(str, sizes))
     shares = np.array([psql(f"SELECT {TRUTH} FROM {table}")[0][0] for table in own], dtype=float)
     alone = [2 * 1.645 * np.sqrt(shares * (1 - shares) / size).mean() for size in sizes]

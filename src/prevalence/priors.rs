@@ -72,6 +72,11 @@ const FLAG_SHAPE: f64 = 4.0;
 pub(super) const SURPRISE: f64 = 30.0;
 pub(super) const WIDENING: f64 = 3.0;
 
+/// The fitted prior is the best for single groups. An audit says far more of the whole table, where a
+/// prior that is this much wider costs little, and keeps the coverage on a site that is unlike the others.
+/// `make bench BENCH="sites dev audited"` checks it.
+pub(super) const TABLE_WIDENING: f64 = 1.5;
+
 /// `make bench BENCH=priors` fits and writes this file. It has an entry for the weights of each
 /// built-in model, and one for all other models.
 static FITTED: Lazy<BTreeMap<String, NewSite>> = Lazy::new(|| {

@@ -21,9 +21,15 @@ def case(classes: int, separation: float, checked: int, seed: int) -> dict[str, 
         samples = ((truth[:checked] == k).astype(float), p[:checked, k], p[checked:, k])
         ends = ppi_mean_ci(*samples, alpha=1 - LEVEL)
         answers.append([np.asarray(it).item() for it in (ppi_mean_pointestimate(*samples), *ends)])
-    return {"alpha": alpha.astype(int).tolist(), "checked": truth[:checked].tolist(), "answers": answers}
+    return {
+        "alpha": alpha.astype(int).tolist(),
+        "checked": truth[:checked].tolist(),
+        "answers": answers,
+    }
 
 
 if __name__ == "__main__":
     cases = [case(2, 2.0, 40, 0), case(2, -1.0, 30, 1), case(4, 1.5, 60, 2)]
-    Path("tests/prevalence/ppi_cases.json").write_text(json.dumps(cases, separators=(",", ":")) + "\n")
+    Path("tests/prevalence/ppi_cases.json").write_text(
+        json.dumps(cases, separators=(",", ":")) + "\n"
+    )

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Audit, Correction};
 use crate::Result;
 use crate::cholesky::inverse_cholesky;
-use crate::prevalence::priors::{SURPRISE, WIDENING};
+use crate::prevalence::priors::{SURPRISE, TABLE_WIDENING, WIDENING};
 use crate::prevalence::site::{COEFFICIENTS, SitePrior, Vector, dot, features};
 use crate::prevalence::summary::VersionSummary;
 use crate::prevalence::{sigmoid, softmax};
@@ -43,17 +43,21 @@ pub(super) fn fit(
         prior.context(rows, sum)
     });
     let mut groups = robust_posterior(&prior, &in_groups, watch)?;
-    let mut table = robust_posterior(&prior, &rows(&|_| 0.0), watch)?;
+    let mut table = robust_posterior(&widened(&prior, TABLE_WIDENING), &rows(&|_| 0.0), watch)?;
     groups.log_drift = log_drift(&groups, &in_groups);
     table.log_drift = groups.log_drift;
     Ok(Correction::Site { groups: Box::new(groups), table: Box::new(table) })
+}
+
+fn widened(prior: &SitePrior, factor: f64) -> SitePrior {
+    SitePrior { root: prior.root.map(|row| row.map(|value| factor * value)), ..prior.clone() }
 }
 
 /// Widens the prior first, for as long as the rows are far likelier that way.
 fn robust_posterior(prior: &SitePrior, rows: &[Row], watch: &dyn Watch) -> Result<SitePrior> {
     let (mut best, mut prior) = (posterior(prior, rows, watch)?, prior.clone());
     for _ in 0..2 {
-        prior.root = prior.root.map(|row| row.map(|value| WIDENING * value));
+        prior = widened(&prior, WIDENING);
         let wider = posterior(&prior, rows, watch)?;
         if wider.1 < best.1 + SURPRISE.ln() {
             break;
