@@ -166,10 +166,12 @@ def judge(site: Site, prior: Prior) -> list[float]:
     return [*summarise(rows), np.mean(upper - lower + 2 * miss / (1 - LEVEL))]
 
 
-def rounded(value: Any) -> Any:
+def rounded(value: object) -> object:
     if isinstance(value, dict):
         return {key: rounded(it) for key, it in value.items()}
-    return [rounded(it) for it in value] if isinstance(value, list) else round(float(value), 4)
+    if isinstance(value, list):
+        return [rounded(it) for it in value]
+    return round(value, 4) if isinstance(value, float) else value
 
 
 def main() -> None:

@@ -19,6 +19,20 @@ FROM (SELECT business, prevalence_agg(body) AS sketch,
 ORDER BY estimate DESC;
 \set ECHO none
 
+\echo '== The same by the fast model, after someone has checked 100 random rows ==\n'
+\set ECHO queries
+CREATE TABLE scored AS
+SELECT business, enn_opinion(body, 'sentiment_fast') AS op,
+       CASE WHEN row_number() OVER (ORDER BY md5(body)) > 100 THEN NULL
+            WHEN stars > 3 THEN 'positive' ELSE 'negative' END AS checked
+FROM reviews;
+SELECT business, round(estimate::numeric, 2) AS estimate,
+       format('%s to %s', round(lower::numeric, 2), round(upper::numeric, 2)) AS "95% interval"
+FROM (SELECT business, prevalence_agg(op) AS sketch FROM scored GROUP BY business) AS businesses,
+     enn_prevalence(enn_adjust(sketch, (SELECT enn_audit(op, checked, business) FROM scored)))
+ORDER BY estimate DESC;
+\set ECHO none
+
 \echo '== An ETL job: score once, keep the opinion, set strange rows aside ==\n'
 \set ECHO queries
 CREATE TABLE inbox (body text, op opinion);
