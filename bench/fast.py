@@ -89,7 +89,7 @@ def million() -> None:
     rows = []
     for plan, settings in {"default": ["RESET enn.threads"], "serial": SERIAL}.items():
         for size, table in {
-            "100,000": "(TABLE million LIMIT 100000) AS some",
+            "100,000": "(TABLE million LIMIT 100000) AS part",
             "1,000,000": "million",
         }.items():
             query = f"SELECT count(e) FROM (SELECT prevalence_posterior(text) AS e FROM {table} GROUP BY group_id) AS q"
@@ -102,7 +102,7 @@ def million() -> None:
 def student() -> None:
     import_peer()
     reviews = f"SELECT * FROM {load('languages/de')} ORDER BY md5(text), id"
-    view("german_unlabeled", f"SELECT text FROM ({reviews} LIMIT 4000) AS some")
+    view("german_unlabeled", f"SELECT text FROM ({reviews} LIMIT 4000) AS part")
     psql(f"CREATE TABLE IF NOT EXISTS german_test AS {reviews} OFFSET 4000")
     if not psql("SELECT name FROM enn.models WHERE name = 'german'"):
         psql(

@@ -72,7 +72,9 @@ def precisions(reviews: str, foreign: str) -> None:
     rows, labels = [], []
     for precision in ["int8", "f32"]:
         setting = f"SET enn.precision = {precision}"
-        query = "SELECT enn_label(enn_opinion(text)), vacuity(text), {} FROM {} ORDER BY id"
+        # Version 1 passes every row to the encoder, which alone has a precision.
+        query = """SELECT enn_label(op), vacuity(op), {} FROM
+            (SELECT *, enn_opinion(text, 'sentiment', 1) AS op FROM {}) AS scored ORDER BY id"""
         known = np.array(psql(setting, query.format("label", f"{reviews} WHERE id % 24 = 0")))
         strange = np.array(psql(setting, query.format("''", f"{foreign} WHERE id % 8 = 0")))
         auroc = detection(known[:, 1].astype(float), strange[:, 1].astype(float))[1]

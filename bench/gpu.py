@@ -14,10 +14,12 @@ from speed import spread, training
 ROWS = 100_000
 FETCHED_AT_ONCE = 8192
 BATCH_SIZES = [64, 256, 1024]
+# Version 1 passes every row to the encoder, as the peer does.
+OPINION = "enn_opinion(text, 'sentiment', 1)"
 
 
 def agreement(reviews: str) -> None:
-    labels = f"SELECT enn_label(enn_opinion(text)) FROM {reviews} ORDER BY id"
+    labels = f"SELECT enn_label({OPINION}) FROM {reviews} ORDER BY id"
     pairs = list(zip(psql(labels), psql("SET enn.device = cpu", labels), strict=True))
     print(f"labels agree with the CPU on {sum(a == b for a, b in pairs) / len(pairs):.2%}\n")
 
@@ -37,10 +39,10 @@ def scoring(reviews: str) -> None:
         SELECT n || ' ' || text AS text FROM generate_series(1, 9) AS n, {reviews} LIMIT {ROWS}""")
     encoder = peers.pytorch(torch.float16)
     batch = min(BATCH_SIZES, key=lambda size: pytorch_seconds(encoder, size))
-    start = "SET max_parallel_workers_per_gather = 0; SELECT vacuity('warm up')"
+    start = "SET max_parallel_workers_per_gather = 0; SELECT enn_opinion('', 'sentiment', 1)"
     ours, theirs = [], []
     for _ in range(3):
-        ours.append(timed(start, "SELECT enn_opinion(text) FROM many_reviews")[1])
+        ours.append(timed(start, f"SELECT {OPINION} FROM many_reviews")[1])
         theirs.append(pytorch_seconds(encoder, batch))
     ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
     header = ["pg_enn, seconds", f"PyTorch fp16, batch {batch}", "pg_enn is faster by"]

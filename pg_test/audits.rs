@@ -129,10 +129,14 @@ fn the_error_that_two_groups_share_cancels() {
                  SELECT prevalence_agg(CASE WHEN i % 100 < 44 THEN bad ELSE good END) AS a,
                         prevalence_agg(CASE WHEN i % 100 < 37 THEN bad ELSE good END) AS b
                  FROM o, generate_series(1, 100000) AS i)
-             SELECT enn_prob_greater(a, b, 'negative') > 0.98 AND same.prob_greater > 0.9999
+             SELECT abs(enn_prob_greater(a, b, 'negative') - other.prob_greater) < 0.001
+                AND other.lower > 0 AND same.prob_greater > 0.9999
+                -- Independent errors would give the root of the sum of the squared widths.
+                AND other.upper - other.lower < 0.7 * sqrt((of_a.upper - of_a.lower) ^ 2 + (of_b.upper - of_b.lower) ^ 2)
                 AND 0.07 BETWEEN same.lower AND same.upper AND other.lower < same.lower
                 AND enn_compare(a, a, same_group => true) IS NOT NULL AND (enn_compare(a, a)).prob_greater = 0.5
-             FROM sketches, enn_compare(a, b, 'negative', same_group => true) AS same, enn_compare(a, b, 'negative') AS other"
+             FROM sketches, enn_compare(a, b, 'negative', same_group => true) AS same, enn_compare(a, b, 'negative') AS other,
+                  enn_prevalence(a, 'negative') AS of_a, enn_prevalence(b, 'negative') AS of_b"
         ));
     }
 }

@@ -7,7 +7,7 @@ fn with_noisy_model() -> Db {
     let mut db = Db::with_task();
     db.run(
         "CREATE TABLE noisy AS
-         SELECT row_number() OVER (ORDER BY random()) AS id, text || ' ' || n AS text,
+         SELECT row_number() OVER (ORDER BY md5(id || ' ' || n)) AS id, text || ' ' || n AS text,
                 CASE WHEN random() < 0.2 THEN (ARRAY['negative', 'neutral', 'positive'])[ceil(3 * random())] ELSE label END AS label
          FROM labeled, generate_series(1, 15) AS n;
          CREATE VIEW training AS SELECT * FROM noisy WHERE id % 2 = 0",
@@ -86,14 +86,14 @@ fn suggestions_are_conflicts_and_strangers_that_are_new_and_unlike_each_other() 
     db.run("CALL train_enn('m', 'labeled', 'other', backbone => 'ngrams')");
     db.run(
         "CREATE TABLE pool AS SELECT row_number() OVER () AS id, text FROM (
-             SELECT text FROM labeled UNION ALL TABLE other UNION ALL VALUES (''), (NULL), ('our great stay was rude')
-             UNION ALL SELECT 'the good food was bad' || repeat(' ', n % 9) FROM generate_series(1, 3000) AS n) AS texts;
+             SELECT text FROM labeled UNION ALL TABLE other UNION ALL VALUES (''), (NULL)
+             UNION ALL SELECT 'our great stay was rude' || repeat(' ', n % 9) FROM generate_series(1, 3000) AS n) AS texts;
          CREATE TABLE suggested AS SELECT * FROM enn_suggest('m', 'pool', 10, key_column => 'id', labeled => 'labeled')",
     );
     db.holds(
         "SELECT count(*) = 10 AND bool_and(s.text = p.text AND opinion = enn_opinion(p.text, 'm'))
-            AND count(*) FILTER (WHERE s.text LIKE 'the good food was bad%') = 1
-            AND bool_or(s.text = 'our great stay was rude') AND bool_and((reason = 'unfamiliar') = enn_is_ood(opinion))
+            AND count(*) FILTER (WHERE s.text LIKE 'our great stay was rude%' AND reason = 'conflict') = 1
+            AND bool_and((reason = 'unfamiliar') = enn_is_ood(opinion))
             AND bool_and(s.text <> '' AND s.text NOT IN (SELECT text FROM labeled))
          FROM suggested AS s JOIN pool AS p ON key = id::text",
     );

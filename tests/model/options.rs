@@ -1,5 +1,5 @@
 use pg_enn::arch;
-use pg_enn::model::options::TrainingDefaults;
+use pg_enn::model::options::{Freezing, TrainingDefaults};
 use pg_enn::train::Options;
 use serde_json::json;
 
@@ -38,7 +38,12 @@ fn the_recorded_options_repeat_a_run() {
         (json!({"method": "mrc"}), defaults_of("gru")),
         (json!({"penalty": 2}), defaults_of("bag_of_words")),
     ] {
-        let options = Options::parse(&given, defaults).unwrap();
+        let mut options = Options::parse(&given, defaults).unwrap();
+        // This is the record of a run that tuned, and its repeat tunes whatever the table's size.
+        options.freezing = Freezing::Never;
         assert_eq!(Options::parse(&json!(options), defaults).unwrap(), options);
     }
+    let mut options = Options::parse(&json!({"seed": 7, "clean": true}), ENCODER).unwrap();
+    options.freezing = Freezing::Always;
+    assert_eq!(Options::parse(&options.of_a_frozen_encoder(), ENCODER).unwrap(), options);
 }
