@@ -48,7 +48,7 @@ impl LabelScores {
 
     /// The number of held-out rows that `level` needs.
     pub fn rows_needed(level: Level) -> u64 {
-        (level.get() / (1.0 - level.get()) - 1e-9).ceil() as u64
+        ((level.get() - 1e-9) / (1.0 - level.get())).ceil().max(1.0) as u64
     }
 
     pub fn rows(&self) -> u32 {

@@ -19,8 +19,8 @@ pub(super) struct LabelList {
     by_look: HashMap<String, u16>,
 }
 
-/// Gives what is left of a label when case, Unicode form, invisible characters, kinds of space and the
-/// zeros after a whole number are ignored.
+/// Gives what is left of a label when case, Unicode form, invisible characters, kinds of space, a
+/// closing full stop and the zeros after a whole number are ignored.
 fn look(label: &str) -> String {
     let visible: String = label.chars().filter(|&character| !is_invisible(character)).collect();
     let folded = NormalizedString::from(visible).nfkc().get().to_lowercase();
@@ -28,7 +28,8 @@ fn look(label: &str) -> String {
     let is_whole = |(whole, zeros): &(&str, &str)| {
         whole.parse::<i64>().is_ok() && zeros.bytes().all(|it| it == b'0')
     };
-    look.split_once('.').filter(is_whole).map_or(&*look, |it| it.0).to_owned()
+    let look = look.strip_suffix('.').filter(|rest| !rest.is_empty()).unwrap_or(&look);
+    look.split_once('.').filter(is_whole).map_or(look, |it| it.0).to_owned()
 }
 
 impl LabelList {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::verdict::{decline, deployed_positive, objection, store};
 use super::{Outcome, Rows, Run};
 use crate::arch::{self, StartingPoint};
+use crate::error::listed;
 use crate::metrics::Measure;
 use crate::model::PositiveHints;
 use crate::model::exchange::Source;
@@ -60,6 +61,7 @@ fn enn_train(
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
     describe(&trained.holdout, &options);
+    warn_of_padding(&trained.checkpoint.manifest.labels);
     run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
 }
 
@@ -77,6 +79,16 @@ fn describe(holdout: &Holdout, options: &Options) {
         report::warning(
             &caveat,
             "Check the labels, and label more rows. enn_suggest() says which.",
+        );
+    }
+}
+
+/// Labels are kept as the table has them, so that they equal its own. But nobody sees such spaces.
+fn warn_of_padding(labels: &[String]) {
+    if let Some(label) = labels.iter().find(|label| label.trim() != *label) {
+        report::warning(
+            &format!("the label {} starts or ends with a space, which is kept", listed(&[label])),
+            "If that is not meant, train from a view that trims the labels.",
         );
     }
 }
