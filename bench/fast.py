@@ -78,9 +78,11 @@ def cascade(part: str = "test") -> None:
 
 def million() -> None:
     if not exists("million"):
+        # A review's copies lie far apart and in other groups, or its weights would stay in the CPU's cache.
         psql(
-            f"""CREATE TABLE million AS SELECT group_id, text || ' ' || (100000 * copy + id) AS text
-                FROM generate_series(1, 85) AS copy, {load("hotels/test")} LIMIT 1000000""",
+            f"""CREATE TABLE million AS
+                SELECT group_id || ' ' || copy AS group_id, text || ' ' || (100000 * copy + id) AS text
+                FROM generate_series(1, 85) AS copy, {load("hotels/test")} ORDER BY copy, id LIMIT 1000000""",
             "VACUUM ANALYZE million",
         )
     memory = (

@@ -72,9 +72,7 @@ def precisions(reviews: str, foreign: str) -> None:
     rows, labels = [], []
     for precision in ["int8", "f32"]:
         setting = f"SET enn.precision = {precision}"
-        # Version 1 passes every row to the encoder, which alone has a precision.
-        query = """SELECT enn_label(op), vacuity(op), {} FROM
-            (SELECT *, enn_opinion(text, 'sentiment', 1) AS op FROM {}) AS scored ORDER BY id"""
+        query = "SELECT enn_label(enn_opinion(text)), vacuity(text), {} FROM {} ORDER BY id"
         known = np.array(psql(setting, query.format("label", f"{reviews} WHERE id % 24 = 0")))
         strange = np.array(psql(setting, query.format("''", f"{foreign} WHERE id % 8 = 0")))
         auroc = detection(known[:, 1].astype(float), strange[:, 1].astype(float))[1]
@@ -85,6 +83,10 @@ def precisions(reviews: str, foreign: str) -> None:
 
 
 if __name__ == "__main__":
-    connections(load("hotels/test"))
+    hotels = load("hotels/test")
+    # Version 1 passes every row to the encoder, which alone has a precision.
+    psql("SELECT enn_deploy('sentiment', 1)")
+    connections(hotels)
     growth(load("sst2/train"))
-    precisions(load("hotels/test"), load("ood/wmt16"))
+    precisions(hotels, load("ood/wmt16"))
+    psql("SELECT enn_deploy('sentiment', 2)")
