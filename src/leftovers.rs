@@ -1,7 +1,7 @@
 //! Files that must not outlive the work that made them.
 //!
 //! A terminated server process exits without unwinding, so no destructor runs. It calls
-//! [`remove_all`] on its way out instead.
+//! `remove_all` on its way out instead.
 
 use std::fs;
 use std::path::{Path, PathBuf};

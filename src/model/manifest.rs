@@ -147,7 +147,7 @@ pub struct Manifest {
     pub ood_threshold: f64,
     pub files: BTreeMap<ModelFile, FileRef>,
     pub calibration: Calibration,
-    /// Whether texts go through [`super::clean`] first. This field and those below need format 2.
+    /// Whether texts go through [`super::clean()`] first. This field and those below need format 2.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub clean: bool,
     #[serde(default, skip_serializing_if = "Truncation::is_end")]

@@ -61,6 +61,7 @@ impl Histogram {
         }
     }
 
+    #[cfg(feature = "pg")]
     pub fn heap_bytes(&self) -> usize {
         self.0.capacity() * size_of::<Bin>()
     }

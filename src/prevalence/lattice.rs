@@ -130,6 +130,7 @@ impl Lattice {
     }
 
     /// An estimate, from the sizes of a cell's node and allocations, and of a sum with spare room.
+    #[cfg(feature = "pg")]
     pub fn heap_bytes(&self) -> usize {
         160 * self.cells.len() + 40 * self.entries
     }

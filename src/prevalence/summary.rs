@@ -164,6 +164,7 @@ impl VersionSummary {
     }
 
     /// About how much memory its rows take.
+    #[cfg(feature = "pg")]
     pub fn heap_bytes(&self) -> usize {
         let flagged =
             (0..TIERS).filter_map(|tier| self.tier(tier)).map(|it| it.histogram.heap_bytes());
