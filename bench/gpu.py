@@ -8,8 +8,8 @@ import time
 import peers
 import psycopg
 import torch
-from common import load, psql, show, timed
-from speed import spread, training
+from common import load, psql, show, spread, timed
+from speed import training
 
 ROWS = 100_000
 FETCHED_AT_ONCE = 8192

@@ -237,6 +237,10 @@ impl Manifest {
         }
     }
 
+    pub fn positive_label(&self) -> Option<&String> {
+        self.positive.map(|class| &self.labels[class])
+    }
+
     pub fn basis(&self) -> Basis {
         self.activation.basis()
     }

@@ -96,7 +96,7 @@ impl Manifest {
     }
 
     fn audit(&self, rows: &[LabeledRow], watch: &dyn Watch) -> Result<Audit> {
-        let origin = Origin::new("unnamed".to_owned(), 1, Fingerprint::of(&[]))?;
+        let origin = Origin::unnamed();
         let mut audit = Audit::new(self.empty_sketch(origin.clone())?);
         for row in rows {
             watch.check()?;

@@ -65,6 +65,11 @@ impl Origin {
         Ok(Self { model, version, fingerprint })
     }
 
+    /// Stands for a version that is still being made, and so has no name.
+    pub(crate) fn unnamed() -> Self {
+        Self { model: "unnamed".to_owned(), version: 1, fingerprint: Fingerprint::of(&[]) }
+    }
+
     pub fn model(&self) -> &str {
         &self.model
     }

@@ -35,7 +35,8 @@ pub(super) fn largest<'a>(parts: &[&'a VersionSummary]) -> Option<&'a VersionSum
 impl Sketch {
     /// Gives a belief for each class, or none if every row was flagged.
     pub(super) fn beliefs(&self, watch: &dyn Watch) -> Result<Vec<Belief>> {
-        let (mut beliefs, genuine) = (self.beliefs_of_genuine_rows(watch)?, self.genuine());
+        let genuine = self.genuine();
+        let mut beliefs = self.beliefs_of_genuine_rows(&genuine, watch)?;
         beliefs.iter_mut().for_each(|it| genuine.allow_for_the_rest(it, self.labels().len()));
         if let [second] = &beliefs[..] {
             beliefs.insert(0, second.mirrored());
@@ -44,27 +45,31 @@ impl Sketch {
     }
 
     /// Of two classes, it gives only the belief about the second.
-    pub(super) fn beliefs_of_genuine_rows(&self, watch: &dyn Watch) -> Result<Vec<Belief>> {
+    pub(super) fn beliefs_of_genuine_rows(
+        &self,
+        genuine: &Genuine,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Belief>> {
         if self.rows() == 0 {
             return Ok(Vec::new());
         }
-        let Some(adjustment) = self.adjustment() else { return self.unadjusted(watch) };
+        let Some(adjustment) = self.adjustment() else { return self.unadjusted(genuine, watch) };
         let apartness = adjustment.table.apartness(self);
         match &adjustment.correction {
             Correction::Site { groups, table } => {
                 let prior = table.toward(groups, apartness);
-                Ok(vec![prior.belief(&Vec::from_iter(self.parts()), &self.genuine(), apartness)])
+                Ok(vec![prior.belief(&Vec::from_iter(self.parts()), genuine, apartness)])
             }
             Correction::Residuals(residuals) => {
-                let mut beliefs = self.unadjusted(watch)?;
-                residuals.apply(&mut beliefs, self, apartness);
+                let mut beliefs = self.unadjusted(genuine, watch)?;
+                residuals.apply(&mut beliefs, self, genuine, apartness);
                 Ok(beliefs)
             }
         }
     }
 
-    fn unadjusted(&self, watch: &dyn Watch) -> Result<Vec<Belief>> {
-        let (genuine, mut joined) = (self.genuine(), Vec::<Belief>::new());
+    fn unadjusted(&self, genuine: &Genuine, watch: &dyn Watch) -> Result<Vec<Belief>> {
+        let mut joined = Vec::<Belief>::new();
         for family in [Family::Format1, Family::Home, Family::NewSite] {
             let parts = Vec::from_iter(self.parts().iter().filter(|it| Family::of(it) == family));
             let Some(main) = largest(&parts).filter(|part| part.rows() > 0) else { continue };

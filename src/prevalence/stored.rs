@@ -62,7 +62,7 @@ struct More {
     adjustment: Option<Adjustment>,
 }
 
-fn one_per_part<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(super) fn one_per_part<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     list: D,
 ) -> Result<Vec<T>, D::Error> {
     bounded::list(list, "the number of model versions", MAX_PARTS)
@@ -132,11 +132,7 @@ impl Sketch {
     }
 
     pub(crate) fn from_text_watched(text: &str, watch: &dyn Watch) -> Result<Self> {
-        let unreadable = |cause: serde_json::Error| {
-            let cause = cause.to_string().replace(char::is_control, " ");
-            Error::malformed(format!("prevalence sketch {}", quoted(text)), cause)
-        };
-        let parsed: Parsed = bounded::from_json(text, watch)?.map_err(unreadable)?;
+        let parsed: Parsed = parse(text, WHAT, watch)?;
         // Its binary form is written next, into a buffer that doubles as it grows.
         memory::require("store the sketch", 2 * text.len())?;
         parsed.checked()
@@ -156,6 +152,14 @@ impl FromStr for Sketch {
     fn from_str(text: &str) -> Result<Self> {
         Self::from_text_watched(text, &Unwatched)
     }
+}
+
+/// Parses the text form of a `what`.
+pub(super) fn parse<T: DeserializeOwned>(text: &str, what: &str, watch: &dyn Watch) -> Result<T> {
+    bounded::from_json(text, watch)?.map_err(|cause: serde_json::Error| {
+        let cause = cause.to_string().replace(char::is_control, " ");
+        Error::malformed(format!("{what} {}", quoted(text)), cause)
+    })
 }
 
 /// Reads one value off the front of `bytes`, which are those of a `what`.

@@ -13,7 +13,7 @@ use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Report, alarm_threshold};
 use crate::model::options::{Options, TrainingMethod};
 use crate::model::{Checkpoint, Density, Fading, Head, LabelScores, Manifest, ModelFile, Signals};
-use crate::opinion::{Fingerprint, Origin};
+use crate::opinion::Origin;
 use crate::prevalence::{Calibration, LabeledRow};
 use crate::watch::{Progress, Stage, Watch};
 
@@ -35,14 +35,10 @@ pub(super) struct Calibrator<'a> {
 
 impl Calibrator<'_> {
     fn open(&self, checkpoint: &Checkpoint) -> Result<Scorer> {
-        let (manifest, origin) = (
-            checkpoint.manifest.clone(),
-            Origin::new("unnamed".to_owned(), 1, Fingerprint::of(&[]))?,
-        );
         Scorer::open_as(
             self.architecture,
-            manifest,
-            origin,
+            checkpoint.manifest.clone(),
+            Origin::unnamed(),
             checkpoint,
             None,
             self.runtime,

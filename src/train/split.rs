@@ -26,7 +26,7 @@ const MAX_VALIDATION_OUTLIERS: usize = 1000;
 const MAX_REPEATS: usize = 8;
 
 /// A table is small, and the encoder stays frozen, up to this many rows for each label or this many in
-/// all. `make bench BENCH="few_labels sizes"` shows where tuning overtakes it.
+/// all. Both are set by judgement. `make bench BENCH="few_labels sizes"` compares it with tuning.
 const SMALL_ROWS_PER_LABEL: usize = 25;
 const SMALL_ROWS: usize = 250;
 

@@ -156,7 +156,7 @@ fn enn_built_in_versions() -> Result<Table<Description>> {
             origin.version(),
             origin.fingerprint().to_string(),
             manifest.labels.to_vec(),
-            manifest.positive.map(|class| manifest.labels[class].clone()),
+            manifest.positive_label().cloned(),
             manifest.files.values().map(|file| file.bytes as i64).sum(),
         ));
     }

@@ -106,7 +106,7 @@ impl Model {
                 &Fingerprint::of(json.as_bytes()).to_string(),
                 &json,
                 &manifest.labels.to_vec(),
-                &manifest.positive.map(|class| &manifest.labels[class]),
+                &manifest.positive_label(),
                 &new.source,
                 &new.metrics.to_string(),
                 &new.options.to_string(),

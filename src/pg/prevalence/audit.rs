@@ -52,6 +52,11 @@ fn enn_adjust(sketch: Borrowed<Sketch>, audit: Borrowed<FinishedAudit>) -> Resul
     write_sketch(&adjusted)
 }
 
+/// An audit of no rows that can take this opinion.
+fn audit_for(opinion: &Opinion) -> Result<Audit> {
+    sketch_for(opinion.origin().cloned(), opinion.dirichlet().classes()).map(Audit::new)
+}
+
 /// A row's true label, if it was checked, and its group.
 type Fields = (Option<String>, Option<String>);
 
@@ -86,7 +91,7 @@ impl State {
 
     fn add(&mut self, opinion: &Opinion, (checked, group): Fields) -> Result<()> {
         if !self.audit.knows(opinion) {
-            self.audit.merge(&Audit::new(sketch_for(opinion)?))?;
+            self.audit.merge(&audit_for(opinion)?)?;
         }
         // A spreadsheet saves a row that nobody checked with a blank label.
         let checked = checked.as_deref().filter(|label| !crate::opinion::is_blank(label));
@@ -142,7 +147,7 @@ fn enn_audit_opinion<'call>(
     group_id: Option<String>,
 ) -> Result<Option<Group<'call>>> {
     let Some(opinion) = opinion else { return Ok(group) };
-    let group = State::of(call, group, || sketch_for(&opinion).map(Audit::new))?;
+    let group = State::of(call, group, || audit_for(&opinion))?;
     group.get().borrow_mut().add(&opinion, (checked, group_id))?;
     Ok(Some(group))
 }

@@ -14,7 +14,7 @@ use super::catalog;
 use super::error::Result;
 use super::server::local::backend_local;
 use super::server::rows::Record;
-use crate::opinion::{Opinion, Origin};
+use crate::opinion::Origin;
 use crate::prevalence::{Estimate, Sketch};
 
 /// The columns of `prevalence_estimate`.
@@ -47,10 +47,10 @@ fn empty_sketch(origin: Origin) -> Result<Sketch> {
     Ok(sketch)
 }
 
-/// A sketch of no rows that can take this opinion.
-fn sketch_for(opinion: &Opinion) -> Result<Sketch> {
-    match opinion.origin() {
-        Some(origin) => empty_sketch(origin.clone()),
-        None => Ok(Sketch::without_model(opinion.dirichlet().classes())?),
+/// A sketch of no rows that can take an opinion with this origin and this many classes.
+fn sketch_for(origin: Option<Origin>, classes: usize) -> Result<Sketch> {
+    match origin {
+        Some(origin) => empty_sketch(origin),
+        None => Ok(Sketch::without_model(classes)?),
     }
 }

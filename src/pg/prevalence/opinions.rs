@@ -3,7 +3,7 @@
 
 use super::request::{Request, answer, merge, require_same};
 use super::sketch::{read_sketch, unpack, write_sketch};
-use super::{EstimateRow, empty_sketch, estimate_record};
+use super::{EstimateRow, estimate_record, sketch_for};
 use crate::opinion::{Opinion, OpinionView};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::aggregate::FlatState;
@@ -30,10 +30,7 @@ fn enn_add_opinion<'call>(
     opinion.read(|bytes| {
         let view = OpinionView::new(bytes).map_err(Error::coded(Code::ERRCODE_DATA_CORRUPTED))?;
         let row = Row { origin_key: view.origin_key(), ood: view.is_ood(), alpha: view.alpha() };
-        add_row(call, state, &request, row, || match view.origin()? {
-            Some(origin) => empty_sketch(origin),
-            None => Ok(Sketch::without_model(view.alpha().len())?),
-        })
+        add_row(call, state, &request, row, || sketch_for(view.origin()?, view.alpha().len()))
     })
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::verdict::{decline, deployed_positive, objection, store};
 use super::{Outcome, Rows, Run};
 use crate::arch::{self, StartingPoint};
-use crate::error::listed;
+use crate::error::quoted;
 use crate::metrics::Measure;
 use crate::model::PositiveHints;
 use crate::model::exchange::Source;
@@ -87,7 +87,7 @@ fn describe(holdout: &Holdout, options: &Options) {
 fn warn_of_padding(labels: &[String]) {
     if let Some(label) = labels.iter().find(|label| label.trim() != *label) {
         report::warning(
-            &format!("the label {} starts or ends with a space, which is kept", listed(&[label])),
+            &format!("the label {} starts or ends with a space, which is kept", quoted(label)),
             "If that is not meant, train from a view that trims the labels.",
         );
     }

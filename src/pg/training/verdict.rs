@@ -19,7 +19,7 @@ const MARGIN: f64 = 0.02;
 /// Finds the positive label that a new version of `model` should keep.
 pub fn deployed_positive(model: &str) -> Result<Option<String>> {
     let deployed = Version::find(model, None)?.filter(|version| !version.is_built_in());
-    Ok(deployed.and_then(|it| Some(it.manifest.labels[it.manifest.positive?].clone())))
+    Ok(deployed.and_then(|it| it.manifest.positive_label().cloned()))
 }
 
 /// Why a version is not to be deployed, if it is not. `strays` are the labels that its training left out,
@@ -64,10 +64,10 @@ fn change_of_meaning(old: &Manifest, new: &Manifest, strays: &[String]) -> Optio
             || !(strays.contains(label) || is_blank(label) || old.calibration.had_one_row(class))
     };
     let real = old.labels.iter().enumerate().filter(is_real).map(|(_, label)| label);
-    let positive = |of: &Manifest| Some(of.labels[of.positive?].clone());
     if !real.eq(new.labels.iter()) {
         Some(format!("its labels changed from {} to {}", listed(&old.labels), listed(&new.labels)))
-    } else if positive(old) != positive(new) && (old.positive.is_some() || old.labels == new.labels)
+    } else if old.positive_label() != new.positive_label()
+        && (old.positive.is_some() || old.labels == new.labels)
     {
         Some("its positive label changed".to_owned())
     } else if old.basis() != new.basis() {

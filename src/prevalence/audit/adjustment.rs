@@ -1,6 +1,6 @@
 //! What an audit has learned, in the form that an adjusted sketch carries.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::ppi::CheckedSums;
 use super::residuals::Residuals;
@@ -10,17 +10,18 @@ use crate::prevalence::calibrated::largest;
 use crate::prevalence::flagged::{FlagPrior, TIERS, tier_of};
 use crate::prevalence::priors::ErrorModel;
 use crate::prevalence::site::SitePrior;
-use crate::prevalence::sketch::{MAX_PARTS, describe};
+use crate::prevalence::sketch::describe;
+use crate::prevalence::stored::one_per_part;
 use crate::prevalence::summary::{MAX_ROWS, Tally, VersionSummary};
 use crate::prevalence::{NewSite, Sketch};
 use crate::watch::Watch;
-use crate::{Error, Result, bounded};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Adjustment {
     /// The versions that scored the audit's rows, and the weights that they share.
-    #[serde(deserialize_with = "origins")]
+    #[serde(deserialize_with = "one_per_part")]
     origins: Vec<Option<Origin>>,
     weights: Option<Fingerprint>,
     pub(in crate::prevalence) table: AuditedTable,
@@ -28,10 +29,6 @@ pub struct Adjustment {
     pub(super) sums: Vec<CheckedSums>,
     pub(in crate::prevalence) flags: FlagPrior,
     pub(in crate::prevalence) correction: Correction,
-}
-
-fn origins<'de, D: Deserializer<'de>>(origins: D) -> Result<Vec<Option<Origin>>, D::Error> {
-    bounded::list(origins, "the number of model versions", MAX_PARTS)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

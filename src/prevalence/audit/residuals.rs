@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Audit;
 use crate::opinion::{MAX_CLASSES, one_per_class};
 use crate::prevalence::belief::Belief;
+use crate::prevalence::flagged::Genuine;
 use crate::prevalence::priors::SURPRISE;
 use crate::prevalence::priors::format_2::TRANSFER_ERROR;
 use crate::prevalence::regimes::Group;
@@ -44,8 +45,8 @@ fn strata<'de, D: Deserializer<'de>>(strata: D) -> Result<Vec<(u16, f64)>, D::Er
 }
 
 /// Gives each stratum's share of the genuine rows: first those that are not flagged, by their label.
-fn stratum_shares(sketch: &Sketch) -> Vec<f64> {
-    let (classes, weights) = (sketch.labels().len(), sketch.genuine().weights);
+fn stratum_shares(sketch: &Sketch, genuine: &Genuine) -> Vec<f64> {
+    let (classes, weights) = (sketch.labels().len(), genuine.weights);
     let mut shares = vec![f64::MIN_POSITIVE; 2 * classes];
     for part in sketch.parts() {
         let flagged = (0..)
@@ -65,11 +66,12 @@ fn stratum_shares(sketch: &Sketch) -> Vec<f64> {
 impl Residuals {
     pub(super) fn fit(audit: &Audit, part: &VersionSummary, watch: &dyn Watch) -> Result<Self> {
         let (table, classes) = (&audit.totals, audit.totals.labels().len());
-        let mut beliefs = table.beliefs_of_genuine_rows(watch)?;
+        let genuine = table.genuine();
+        let mut beliefs = table.beliefs_of_genuine_rows(&genuine, watch)?;
         if let [second] = &beliefs[..] {
             beliefs.insert(0, second.mirrored());
         }
-        let (shares, checked) = (stratum_shares(table), audit.sample.count());
+        let (shares, checked) = (stratum_shares(table, &genuine), audit.sample.count());
         let estimates = Vec::from_iter(
             (0..classes).map(|k| beliefs.get(k).map_or(1.0 / classes as f64, |it| it.estimate)),
         );
@@ -137,8 +139,14 @@ impl Residuals {
     }
 
     /// Corrects the beliefs about a sketch. See `AuditedTable::apartness`.
-    pub fn apply(&self, beliefs: &mut [Belief], sketch: &Sketch, apartness: f64) {
-        let shares = stratum_shares(sketch);
+    pub fn apply(
+        &self,
+        beliefs: &mut [Belief],
+        sketch: &Sketch,
+        genuine: &Genuine,
+        apartness: f64,
+    ) {
+        let shares = stratum_shares(sketch, genuine);
         for belief in &mut *beliefs {
             let Class { strata, everywhere, noise, site, group } = &self.0[belief.class];
             let before = site + (1.0 - apartness) * group;

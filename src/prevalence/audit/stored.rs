@@ -12,12 +12,12 @@ use super::groups::GroupSums;
 use super::ppi::CheckedSums;
 use super::sample::Sample;
 use super::{Adjustment, Audit};
-use crate::error::{listed, quoted};
+use crate::error::listed;
 use crate::opinion::{Labels, one_per_class};
 use crate::prevalence::Sketch;
-use crate::prevalence::stored::{MEMORY_PER_BYTE, Parsed, Written, take};
+use crate::prevalence::stored::{MEMORY_PER_BYTE, Parsed, Written, parse, take};
 use crate::watch::{Unwatched, Watch};
-use crate::{Error, Result, bounded, memory};
+use crate::{Error, Result, memory};
 
 const FORMAT: u8 = 1;
 const WHAT: &str = "prevalence audit";
@@ -83,11 +83,7 @@ impl FinishedAudit {
     }
 
     pub(crate) fn from_text_watched(text: &str, watch: &dyn Watch) -> Result<Self> {
-        let unreadable = |cause: serde_json::Error| {
-            let cause = cause.to_string().replace(char::is_control, " ");
-            Error::malformed(format!("{WHAT} {}", quoted(text)), cause)
-        };
-        let stored: Stored<Parsed> = bounded::from_json(text, watch)?.map_err(unreadable)?;
+        let stored: Stored<Parsed> = parse(text, WHAT, watch)?;
         check_format(stored.format)?;
         memory::require("store the audit", 2 * text.len())?;
         stored.checked(Parsed::checked)
