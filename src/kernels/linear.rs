@@ -101,6 +101,7 @@ impl<'a> PackedLinear<'a> {
                         kernel.multiply(tokens, weights, &mut tile);
                         for (row, &(level, zero)) in levels.iter().enumerate() {
                             let products = tile[row].as_flattened();
+                            let zero = zero - kernel.activation_offset();
                             // A loop of fixed length has no scalar tail.
                             let mut whole = [0.0; BLOCK];
                             for (j, y) in whole.iter_mut().enumerate() {

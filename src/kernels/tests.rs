@@ -75,3 +75,10 @@ fn the_fitted_functions_are_as_close_as_they_claim() {
         assert!((f64::from(rows::exp(-x.abs() as f32)) * x.abs().exp() - 1.0).abs() < 1e-5, "{x}");
     }
 }
+
+/// `scripts/test-arm` names the kernel that each processor it emulates must get.
+#[test]
+#[ignore = "needs a known processor"]
+fn the_best_kernel_is_the_one_for_this_processor() {
+    assert_eq!(Kernel::best().name(), std::env::var("ENN_KERNEL").unwrap());
+}
