@@ -1,6 +1,9 @@
 //! What only a GPU can show. The bundle of `make gpu-bundle` runs these.
 
-use crate::harness::Db;
+use std::thread;
+use std::time::Duration;
+
+use crate::harness::{Cluster, Db, succeed};
 use crate::prevalence::with_reviews;
 
 #[test]
@@ -41,10 +44,88 @@ fn each_kind_of_training_learns_and_its_model_serves_on_the_cpu() {
         r#""loss": "squared", "tuning": "full""#,
         r#""method": "mrc""#,
         r#""method": "mc_dropout""#,
+        r#""cascade": 0.5"#,
     ] {
         db.run("SET enn.device = cuda");
         db.run(&format!(r#"CALL train_enn('m', 'labeled', 'other', options => '{{{options}, "epochs": 3, "deploy": "always"}}')"#));
         db.run("SET enn.device = cpu");
         db.holds("SELECT value > 0.9 FROM enn_evaluate('m', 'labeled') WHERE metric = 'accuracy'");
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn training_takes_the_steps_that_it_takes_on_the_cpu() {
+    let mut db = Db::with_task();
+    db.run("SET enn.precision = f32");
+    for tuning in ["adapter", "full"] {
+        for device in ["cpu", "cuda"] {
+            db.run(&format!("SET enn.device = {device}"));
+            db.run(&format!(
+                r#"CALL train_enn('{tuning}_{device}', 'labeled', 'other',
+                       options => '{{"tuning": "{tuning}", "epochs": 0.5, "density": false}}')"#
+            ));
+        }
+        let difference: f64 = db.value(&format!(
+            "SELECT max(abs(vacuity(enn_opinion(text, '{tuning}_cpu')) - vacuity(enn_opinion(text, '{tuning}_cuda'))))
+             FROM (SELECT text FROM labeled UNION ALL SELECT text FROM other) AS texts"
+        ));
+        assert!(difference < 0.005, "{tuning}: {difference}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn fifty_terminations_restart_nothing() {
+    const SCORING: &str = "SELECT sum(vacuity(enn_opinion(text, 'sentiment', 1))) FROM many";
+    const TRAINING: &str = r#"CALL train_enn('m' || pg_backend_pid(), 'labeled', 'other',
+        options => '{"epochs": 1000, "early_stopping": false}')"#;
+    let cluster = Cluster::start("enn.device = cuda\nenn.threads = 2\nparallel_setup_cost = 0");
+    let mut db = cluster.database();
+    db.add_task();
+    db.run(
+        "CREATE TABLE many WITH (parallel_workers = 1) AS
+         SELECT n || repeat(' a fine room', 40) AS text FROM generate_series(1, 1000000) AS n",
+    );
+    let interrupt = |mut killer: Db, turn: u64| {
+        let mut victim = killer.session();
+        victim.run("SELECT enn_opinion('opens the GPU', 'sentiment', 1)");
+        // A cancel of a parallel query terminates its worker.
+        let (signal, work, workers) =
+            [("terminate", SCORING, 0), ("terminate", TRAINING, 0), ("cancel", SCORING, 1)]
+                [turn as usize % 3];
+        victim.run(&format!("SET max_parallel_workers_per_gather = {workers}"));
+        let pid = victim.pid();
+        let running = thread::spawn(move || victim.client.batch_execute(work));
+        thread::sleep(Duration::from_millis(1000 + 50 * turn));
+        killer.holds(&format!("SELECT pg_{signal}_backend({pid})"));
+        let error = running.join().unwrap().unwrap_err();
+        assert!(error.code().is_none_or(|code| code.code().starts_with("57")), "{error:?}");
+    };
+    for first in (0..50).step_by(10) {
+        thread::scope(|scope| {
+            for turn in first..first + 10 {
+                let killer = db.session();
+                scope.spawn(move || interrupt(killer, turn));
+            }
+        });
+    }
+    db.holds("SELECT vacuity('A fine room, and a friendly staff.') < 0.5");
+    cluster.control("stop");
+    let log = cluster.log();
+    assert!(!log.contains("terminated by signal") && !log.contains("abnormal"), "{log}");
+    assert!(log.matches("due to administrator command").count() >= 50, "{log}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn auto_falls_back_to_the_cpu_when_the_gpu_is_hidden() {
+    let cluster = Cluster::init("");
+    let mut start = cluster.command("pg_ctl");
+    succeed(start.env("CUDA_VISIBLE_DEVICES", "").args(["-w", "-D", "data", "-l", "log", "start"]));
+    let mut db = cluster.database();
+    let info = db.text("SELECT * FROM enn_info()");
+    assert!(info.contains("device|cpu") && info.contains("NO_DEVICE"), "{info}");
+    db.holds("SELECT vacuity('A fine room, and a friendly staff.') < 0.5");
+    db.fails("SET enn.device = cuda; SELECT vacuity('good')", "0A000", "cannot use the device");
 }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Runtime;
 use super::cache::{Cache, Packed};
+use super::pipeline::in_two_stages;
 use super::readout::{EncodedText, Readout};
 use crate::arch::cascade::Reader;
 use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
@@ -17,6 +18,8 @@ use crate::{Result, os};
 
 /// While this many texts are encoded, the next are tokenized.
 const TEXTS_PER_STAGE: usize = 512;
+/// While a cascade's encoder takes its share of this many texts, the reader reads the next.
+const TEXTS_PER_READING: usize = 1024;
 
 pub(super) struct Loaded {
     pub manifest: Manifest,
@@ -91,8 +94,8 @@ impl Loaded {
 
     pub fn signals(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<Signals>>> {
         let Sections { readout, cascade, weights } = self.sections();
-        let by_network = |texts| {
-            self.map(texts, weights, stop, |passes| {
+        let by_network = |texts: &[&str]| {
+            self.map(texts, SectionReader(weights.0), stop, |passes| {
                 let signals = readout.signals(passes)?;
                 Some(match &self.manifest.merged {
                     Some(classes) => signals.merged(classes, self.manifest.activation),
@@ -106,14 +109,16 @@ impl Loaded {
             let signals = stop.check().map(|()| reader.signals(text))?;
             Ok((cascade.passes_on(signals.as_ref()), signals))
         };
-        let first: Vec<_> = texts.par_iter().map(read).collect::<Result<_>>()?;
-        let passed: Vec<&str> =
-            texts.iter().zip(&first).filter(|it| it.1.0).map(|it| *it.0).collect();
-        let mut second = by_network(&passed)?.into_iter();
-        let join = |(is_passed, signals): (bool, _)| {
-            cascade.join(signals, if is_passed { second.next().flatten() } else { None })
-        };
-        Ok(first.into_iter().map(join).collect())
+        let read_all = |texts: &[&str]| texts.par_iter().map(read).collect::<Result<Vec<_>>>();
+        in_two_stages(texts, TEXTS_PER_READING, read_all, |texts, first| {
+            let passed: Vec<&str> =
+                texts.iter().zip(&first).filter(|it| it.1.0).map(|it| *it.0).collect();
+            let mut second = by_network(&passed)?.into_iter();
+            let join = |(is_passed, signals): (bool, _)| {
+                cascade.join(signals, if is_passed { second.next().flatten() } else { None })
+            };
+            Ok(first.into_iter().map(join).collect())
+        })
     }
 
     /// Runs the network over `texts`, and `finish` over the passes of each.
@@ -128,18 +133,10 @@ impl Loaded {
             let encode = |text: &&str| stop.check().and_then(|()| self.tokenizer.encode(text));
             texts.par_iter().map(encode).collect()
         };
-        let mut stages = texts.chunks(TEXTS_PER_STAGE);
-        let (mut tokens, mut results) = (tokenize(stages.next().unwrap_or_default())?, Vec::new());
-        while !tokens.is_empty() {
-            let encode = || self.encode(&tokens, SectionReader(weights.0), stop);
-            let (passes, next) = match stages.next() {
-                Some(texts) => rayon::join(encode, || tokenize(texts)),
-                None => (encode(), Ok(Vec::new())),
-            };
-            results.par_extend(passes?.par_iter().map(|passes| finish(passes)));
-            tokens = next?;
-        }
-        Ok(results)
+        in_two_stages(texts, TEXTS_PER_STAGE, tokenize, |_, tokens| {
+            let passes = self.encode(&tokens, SectionReader(weights.0), stop)?;
+            Ok(passes.par_iter().map(|passes| finish(passes)).collect())
+        })
     }
 
     /// Runs the network. A text gets one pass, or several with Monte Carlo dropout, or none if it

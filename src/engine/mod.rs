@@ -3,12 +3,14 @@
 mod cache;
 mod explain;
 mod loaded;
+mod pipeline;
 mod readout;
 mod runtime;
 mod scorer;
 
 pub use cache::Cache;
 pub use explain::WordEvidence;
+pub(crate) use runtime::ReleaseGpuMemory;
 pub use runtime::{DeviceChoice, Runtime};
 pub use scorer::Scorer;
 

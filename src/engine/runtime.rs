@@ -10,7 +10,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::arch::{Hardware, Precision};
 use crate::error::quoted;
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, gpu};
 use crate::sync::lock;
 use crate::watch::{self, Stop, StopOnDrop, Watch};
 use crate::{Error, Result, memory, os};
@@ -64,6 +64,18 @@ impl Drop for Working<'_> {
         let (stops, ended) = &self.0.working;
         lock(stops).retain(|stop| !stop.is(self.1));
         ended.notify_all();
+    }
+}
+
+/// Gives a GPU's freed memory back to its driver when it is dropped. Until then it is kept for reuse.
+pub(crate) struct ReleaseGpuMemory<'a>(pub &'a Runtime);
+
+impl Drop for ReleaseGpuMemory<'_> {
+    fn drop(&mut self) {
+        if self.0.device().is_cuda() {
+            // A device that fails here fails again at its next use, where an error can be raised.
+            drop(gpu::release_memory(self.0.device()));
+        }
     }
 }
 
@@ -198,9 +210,8 @@ fn open_gpu(number: u8) -> Result<Device, String> {
     if !cfg!(feature = "cuda") {
         return Err("this build of pg_enn has no CUDA support".to_owned());
     }
-    // The driver starts threads of its own. Work moves between the pool's threads, so it needs one
-    // stream for them all, where candle's default is one for each.
-    os::without_signals(|| Device::new_cuda_with_stream(number.into()).and_then(tried_out))
+    // The driver starts threads of its own.
+    os::without_signals(|| gpu::open(number.into()).and_then(tried_out))
         .map_err(|cause| cause.to_string())
 }
 
@@ -210,5 +221,6 @@ fn tried_out(device: Device) -> candle_core::Result<Device> {
         let ones = Tensor::new(&[[1f32; 8]; 8], &device)?.to_dtype(kind)?;
         (ones.matmul(&ones)? + ones)?.to_dtype(DType::F32)?.sum_all()?.to_scalar::<f32>()?;
     }
+    gpu::sum_of_squares(&[Tensor::new(&[1f32], &device)?])?;
     Ok(device)
 }

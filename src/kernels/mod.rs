@@ -4,6 +4,7 @@
 //! depends on neither its batch nor the number of threads.
 
 mod attention;
+pub mod gpu;
 mod instructions;
 mod linear;
 mod matrix;

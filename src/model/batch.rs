@@ -5,6 +5,7 @@ use std::ops::Range;
 use candle_core::Tensor;
 
 use super::Dropout;
+use crate::kernels::gpu::rows::dropout_mask;
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -35,6 +36,13 @@ impl Batch {
     pub fn dropped(&self, site: usize, x: Tensor) -> candle_core::Result<Tensor> {
         if self.seeds.is_empty() {
             return Ok(x);
+        }
+        if !x.device().is_cpu() {
+            let (texts, width) = (self.spans.iter().zip(&self.seeds), x.dim(1)?);
+            let seeds = texts.flat_map(|(text, &seed)| {
+                Dropout::at_site(seed, site).row_seeds(text.len(), width)
+            });
+            return dropout_mask(&x, seeds, Dropout::LAYER_RATE)? * x;
         }
         let mut mask = vec![1.0; x.elem_count()];
         self.drop_out(site, &(0..self.ids.len()), &mut mask);

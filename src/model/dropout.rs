@@ -3,6 +3,8 @@
 
 use candle_core::{Result, Tensor};
 
+use crate::kernels::gpu::rows::dropout_mask;
+
 #[derive(Clone, Copy)]
 pub struct Dropout {
     pub seed: u32,
@@ -44,10 +46,15 @@ impl Dropout {
         }
     }
 
-    /// A GPU draws the mask from its own generator, which spares an upload.
+    /// Gives each of these many rows the seed with which a GPU's kernel makes its part of the mask.
+    pub(super) fn row_seeds(self, rows: usize, width: usize) -> impl Iterator<Item = u32> {
+        (0..rows).map(move |row| self.seed.wrapping_add((row * width) as u32))
+    }
+
     pub fn apply_to_tensor(self, x: Tensor) -> Result<Tensor> {
         if !x.device().is_cpu() {
-            return candle_nn::ops::dropout(&x, self.rate);
+            let (rows, width) = x.dims2()?;
+            return dropout_mask(&x, self.row_seeds(rows, width), self.rate)? * x;
         }
         let mut mask = vec![1.0; x.elem_count()];
         self.apply(&mut mask, 0);

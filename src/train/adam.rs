@@ -1,4 +1,4 @@
-//! Adam, with gradients clipped to norm 1. On the CPU an update is one pass over each tensor.
+//! Adam, with gradients clipped to norm 1. An update is one pass over each tensor.
 
 use std::sync::Mutex;
 
@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::arch::Parameter;
 use crate::kernels::slices::{contiguous, with_slice};
-use crate::kernels::{Kernel, rows};
+use crate::kernels::{Kernel, gpu, rows};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -54,7 +54,10 @@ impl Adam {
         gradients: &[Tensor],
         rate: f64,
     ) -> Result<()> {
-        let norm = gradients.iter().map(sum_of_squares).sum::<Result<f32>>()?.sqrt();
+        let norm = match gradients.iter().all(|gradient| gradient.device().is_cpu()) {
+            true => gradients.iter().map(sum_of_squares).sum::<Result<f32>>()?.sqrt(),
+            false => gpu::sum_of_squares(gradients)?.sqrt(),
+        };
         if !norm.is_finite() {
             return Err(Error::unsuitable(
                 format!("training diverged: the gradient's norm is {norm}"),
@@ -76,7 +79,13 @@ impl Adam {
                     var.inplace_op2(&gradient.contiguous()?, &Update { moments, factors })?;
                 }
                 Moments::Device(moments) => {
-                    var.set(&(var.detach() - factors.change(moments, gradient)?)?)?
+                    let Factors { clip, rate, unbias } = factors;
+                    gpu::adam(
+                        var,
+                        moments,
+                        gradient,
+                        [clip, rate, unbias, BETA_1, BETA_2, EPSILON],
+                    )?;
                 }
             }
         }
@@ -85,14 +94,6 @@ impl Adam {
 }
 
 impl Factors {
-    fn change(self, [mean, square]: &mut [Tensor; 2], gradient: &Tensor) -> Result<Tensor> {
-        let times = |tensor: &Tensor, factor: f32| tensor * f64::from(factor);
-        let gradient = times(&gradient.detach(), self.clip)?;
-        *mean = (times(mean, BETA_1)? + times(&gradient, 1.0 - BETA_1)?)?;
-        *square = (times(square, BETA_2)? + times(&gradient.sqr()?, 1.0 - BETA_2)?)?;
-        Ok((times(mean, self.rate)? / (times(square, self.unbias)?.sqrt()? + f64::from(EPSILON))?)?)
-    }
-
     #[inline(always)]
     fn apply(self, weights: &mut [f32], gradient: &[f32], mean: &mut [f32], square: &mut [f32]) {
         for (((weight, gradient), mean), square) in
@@ -108,9 +109,6 @@ impl Factors {
 }
 
 fn sum_of_squares(gradient: &Tensor) -> Result<f32> {
-    if !gradient.device().is_cpu() {
-        return Ok(gradient.sqr()?.sum_all()?.to_scalar()?);
-    }
     let pieces: Vec<f32> =
         with_slice(gradient, |values| values.par_chunks(PIECE).map(|x| rows::dot(x, x)).collect())?;
     Ok(pieces.iter().sum())

@@ -31,7 +31,7 @@ use self::split::Split;
 use self::step::Learner;
 use crate::arch::{Architecture, Description, Setup, Started, StartingPoint, Untrained, Weights};
 pub use crate::deprecated::train::*;
-use crate::engine::Runtime;
+use crate::engine::{ReleaseGpuMemory, Runtime};
 use crate::metrics::Report;
 pub use crate::model::options::Options;
 use crate::model::options::TrainingMethod;
@@ -56,7 +56,7 @@ pub fn train(
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<Trained> {
-    let _release = os::ReleaseMemory;
+    let _release = (os::ReleaseMemory, ReleaseGpuMemory(runtime));
     let (split, architecture) = (Split::new(corpus, options, watch)?, start.architecture());
     let manifest = Manifest {
         format: Manifest::FORMAT,

@@ -1,10 +1,10 @@
-//! The parts of the GPU's path that a CPU can run.
+//! The GPU's path, most of which a CPU can run.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use candle_core::{Device, Tensor};
-use pg_enn::arch::bert::{Config, HalfEncoder};
+use pg_enn::arch::bert::{Backbone, Config, HalfEncoder};
 use pg_enn::arch::{AdaptiveBudget, TokenBudget};
 use pg_enn::engine::{Precision, Runtime};
 use pg_enn::model::Batch;
@@ -14,22 +14,37 @@ use pg_enn::watch::{Stop, Unwatched, Watch};
 use pg_enn::{Error, Result};
 use serde_json::json;
 
-use crate::support::{assert_refused, cosine, encoder, runtime, tiny, tiny_model};
+use crate::support::{
+    assert_refused, cosine, encoder, gpu, minilm_with_heads, runtime, tiny, tiny_model,
+};
+
+fn assert_half_precision_follows_the_oracle(backbone: &Backbone, device: &Device, plain: &Batch) {
+    let exact = encoder(backbone);
+    let half = HalfEncoder::new(&exact, device).unwrap();
+    for batch in [plain.clone(), plain.clone().with_dropout(1..=plain.spans().len() as u32)] {
+        let expected = exact.states(&batch, || Ok(())).unwrap();
+        for (a, b) in half.states(&batch, &Stop::default()).unwrap().iter().zip(expected) {
+            for (a, b) in [(&a.first, b.first), (&a.mean, b.mean), (&a.summary, b.summary)] {
+                assert!(cosine(a, &b) > 0.9995, "{:?}: {}", backbone.config, cosine(a, &b));
+            }
+        }
+    }
+}
 
 #[test]
 fn half_precision_follows_the_oracle_with_and_without_dropout() {
-    let plain = Batch::from_iter([&[2, 9, 3][..], &[2, 5, 6, 7, 8, 11, 3]]);
+    let batch = Batch::from_iter([&[2, 9, 3][..], &[2, 5, 6, 7, 8, 11, 3]]);
     for family in ["bert", "distilbert", "roberta"] {
-        let exact = encoder(&tiny(family));
-        let half = HalfEncoder::new(&exact, &Device::Cpu).unwrap();
-        for batch in [plain.clone(), plain.clone().with_dropout(1..3)] {
-            let expected = exact.states(&batch, || Ok(())).unwrap();
-            for (a, b) in half.states(&batch, &Stop::default()).unwrap().iter().zip(expected) {
-                for (a, b) in [(&a.first, b.first), (&a.mean, b.mean), (&a.summary, b.summary)] {
-                    assert!(cosine(a, &b) > 0.9995, "{family}: {}", cosine(a, &b));
-                }
-            }
-        }
+        assert_half_precision_follows_the_oracle(&tiny(family), &Device::Cpu, &batch);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn half_precision_follows_the_oracle_on_a_gpu() {
+    let batch = Batch::from_iter([3, 150, 17].map(|length| Vec::from_iter(2000..2000 + length)));
+    for heads in [12, 6, 16] {
+        assert_half_precision_follows_the_oracle(&minilm_with_heads(heads), gpu().device(), &batch);
     }
 }
 
@@ -79,8 +94,10 @@ fn bert_base_trains_under_the_default_cap() {
         "num_attention_heads": 12, "intermediate_size": 3072, "max_position_embeddings": 512,
     });
     let config = Config::parse(config.to_string().as_bytes()).unwrap();
-    let options = Options::parse(&json!({}), TrainingDefaults::FINE_TUNING).unwrap();
-    assert!(config.gpu_micro_batch(&options, 4096 << 20).unwrap().0 >= 2 * options.max_tokens);
+    for given in [json!({}), json!({"tuning": "full"})] {
+        let options = Options::parse(&given, TrainingDefaults::FINE_TUNING).unwrap();
+        assert!(config.gpu_micro_batch(&options, 4096 << 20).unwrap().0 >= 2 * options.max_tokens);
+    }
 }
 
 #[test]

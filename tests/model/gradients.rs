@@ -8,7 +8,9 @@ use pg_enn::watch::Stop;
 use rand::Rng;
 use serde_json::json;
 
-use crate::support::{assert_near, cosine, encoder, minilm, options, random, tiny, values};
+use crate::support::{
+    assert_near, cosine, encoder_on, gpu, minilm, minilm_with_heads, options, random, tiny, values,
+};
 
 /// A model away from its start, where the adapters' zeros would hide half the gradients.
 struct Probe {
@@ -22,7 +24,18 @@ struct Probe {
 
 impl Probe {
     fn new(backbone: &Backbone, options: &Options, form: TrainingForm, noise: f32) -> Self {
-        let untrained = encoder(backbone).into_untrained(options, form, &Stop::default()).unwrap();
+        Self::on(&Device::Cpu, backbone, options, form, noise)
+    }
+
+    fn on(
+        device: &Device,
+        backbone: &Backbone,
+        options: &Options,
+        form: TrainingForm,
+        noise: f32,
+    ) -> Self {
+        let encoder = encoder_on(device, backbone);
+        let untrained = encoder.into_untrained(options, form, &Stop::default()).unwrap();
         let model = TrainableModel::new(untrained, backbone.config.hidden, 3, options).unwrap();
         let random = &mut random(1);
         for parameter in model.parameters() {
@@ -33,7 +46,7 @@ impl Probe {
         let text = |length| (0..length).map(|_| random.random_range(4..17)).collect::<Vec<u32>>();
         let batch: Batch = [3, 17, 6, 9].map(text).iter().collect();
         let shape = (batch.ids().len(), backbone.config.hidden);
-        let shift = Var::zeros(shape, DType::F32, &Device::Cpu).unwrap();
+        let shift = Var::zeros(shape, DType::F32, device).unwrap();
         Self { model, config: backbone.config, options: options.clone(), batch, shift }
     }
 
@@ -136,6 +149,28 @@ fn mixed_precision_has_nearly_the_exact_gradients() {
             Probe::new(&tiny("bert"), &options, TrainingForm::Candle(products), 0.1)
         });
         assert_gradients_agree(&mixed, &exact, 0.999, 0.02);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_gpu_has_the_gradients_of_the_cpu() {
+    let runtime = gpu();
+    // Heads of 32 and 64 fill the kernels' registers, 24 do not, and 96 are too wide for them.
+    for (heads, form, least_cosine) in [
+        (12, TrainingForm::Fused(Precision::F32), 0.9999),
+        (6, TrainingForm::Fused(Precision::F32), 0.9999),
+        (16, TrainingForm::Fused(Precision::F32), 0.9999),
+        (12, TrainingForm::Fused(Precision::Int8), 0.999),
+        (4, TrainingForm::Candle(DType::BF16), 0.98),
+    ] {
+        let backbone = minilm_with_heads(heads);
+        for options in ["adapter", "full"].map(|tuning| options(json!({"tuning": tuning}))) {
+            println!("{heads} heads, {form:?}, {:?}", options.tuning);
+            let exact = Probe::new(&backbone, &options, TrainingForm::Fused(Precision::F32), 0.01);
+            let probe = Probe::on(runtime.device(), &backbone, &options, form, 0.01);
+            assert_gradients_agree(&probe, &exact, least_cosine, (1.0 - least_cosine).sqrt());
+        }
     }
 }
 

@@ -36,8 +36,23 @@ pub fn tiny(family: &str) -> Backbone {
     Backbone::from_folder(&in_project("tests/model/fixtures").join(family)).unwrap()
 }
 
+/// MiniLM's weights, read as another number of heads.
+pub fn minilm_with_heads(heads: usize) -> Backbone {
+    let mut backbone = minilm();
+    backbone.config.heads = heads;
+    backbone
+}
+
+pub fn gpu() -> Runtime {
+    Runtime::new(2, DeviceChoice::Cuda(0), Precision::Int8).unwrap()
+}
+
 pub fn encoder(backbone: &Backbone) -> Encoder {
-    let tensors = Tensors::parse("weights", &backbone.weights, &Device::Cpu).unwrap();
+    encoder_on(&Device::Cpu, backbone)
+}
+
+pub fn encoder_on(device: &Device, backbone: &Backbone) -> Encoder {
+    let tensors = Tensors::parse("weights", &backbone.weights, device).unwrap();
     Encoder::from_tensors(backbone.config, &tensors).unwrap()
 }
 

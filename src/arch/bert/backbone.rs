@@ -8,6 +8,7 @@ use super::{Bert, Config, Encoder, TrainingForm};
 use crate::Result;
 use crate::arch::{Architecture, Setup, Started, StartingPoint, TokenBudget, Untrained};
 use crate::error::within_limit;
+use crate::kernels::gpu::attention::MAX_HEAD_SIZE;
 use crate::model::options::{Options, TrainingDefaults, Tuning};
 use crate::model::source::{MAX_SETTINGS_BYTES, Source};
 use crate::model::{Affine, Checkpoint, Head, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
@@ -69,7 +70,11 @@ impl StartingPoint for Backbone {
         if options.tuning == Tuning::Adapter {
             checkpoint.put(ModelFile::Backbone, weights);
         }
-        let untrained = encoder.into_untrained(options, TrainingForm::of(hardware), stop)?;
+        let form = match config.is_fused_on_gpu() {
+            true => TrainingForm::Fused(hardware.precision),
+            false => TrainingForm::of(hardware),
+        };
+        let untrained = encoder.into_untrained(options, form, stop)?;
         Ok(Started::Untrained(Box::new(Untrained { micro_batch, ..untrained })))
     }
 
@@ -93,28 +98,38 @@ impl StartingPoint for Backbone {
 /// Checks that the training fits in memory, and gives the size of its micro-batches.
 fn micro_batch(config: &Config, setup: &Setup) -> Result<TokenBudget> {
     let Setup { options, hardware, .. } = *setup;
-    let (weights, per_token) = config.training_bytes(options);
-    setup.require_memory(weights + (config.layers + 2) * per_token * 2 * CPU_MICRO_BATCH_TOKENS)?;
-    match hardware.device.is_cpu() {
-        true => Ok(TokenBudget(CPU_MICRO_BATCH_TOKENS)),
-        false => config.gpu_micro_batch(options, hardware.gpu_bytes),
+    let weights = 4 * config.parameters();
+    if !hardware.device.is_cpu() {
+        // The file, its tensors, and the trained model as tensors, as a file and in a scorer.
+        setup.require_memory(5 * weights)?;
+        return config.gpu_micro_batch(options, hardware.gpu_bytes);
     }
+    // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
+    // copy, Adam's two moments, the best so far, and gradients.
+    let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
+    let tapes = (config.layers + 2) * config.taped_bytes(options) * 2 * CPU_MICRO_BATCH_TOKENS;
+    setup.require_memory(copies * weights + tapes)?;
+    Ok(TokenBudget(CPU_MICRO_BATCH_TOKENS))
 }
 
 impl Config {
-    /// Gives the bytes of the weights' copies, and those that a fused layer keeps for each token.
-    fn training_bytes(&self, options: &Options) -> (usize, usize) {
-        // Copies of the weights: the file, its tensors and two packed forms; or those, the trained
-        // copy, Adam's two moments, the best so far, and gradients.
-        let copies = if options.tuning == Tuning::Full { 11 } else { 5 };
-        let per_token = 10 * self.hidden + 2 * self.intermediate + self.heads * options.max_tokens;
-        (4 * copies * self.parameters(), 4 * per_token)
+    fn is_fused_on_gpu(&self) -> bool {
+        self.head_size() <= MAX_HEAD_SIZE
+    }
+
+    /// Gives the bytes that a fused layer keeps for each token.
+    fn taped_bytes(&self, options: &Options) -> usize {
+        4 * (10 * self.hidden + 2 * self.intermediate + self.heads * options.max_tokens)
     }
 
     /// Gives the size of a micro-batch on a GPU of which training may take `cap` bytes.
     pub fn gpu_micro_batch(&self, options: &Options, cap: usize) -> Result<TokenBudget> {
-        let (weights, per_token) = self.training_bytes(options);
+        // Copies of the weights: the tensors and their merged form; or the tensors, the trained copy,
+        // Adam's two moments, the best so far, and the gradients of a micro-batch beside their sums.
+        let copies = if options.tuning == Tuning::Full { 9 } else { 2 };
         // candle's own operations keep about eight tensors where a fused layer keeps one.
-        TokenBudget::for_texts_of(options.max_tokens, cap, weights, 8 * self.layers * per_token)
+        let tapes = if self.is_fused_on_gpu() { self.layers + 4 } else { 8 * self.layers };
+        let (weights, per_token) = (4 * copies * self.parameters(), self.taped_bytes(options));
+        TokenBudget::for_texts_of(options.max_tokens, cap, weights, tapes * per_token)
     }
 }

@@ -1,4 +1,4 @@
-//! The plain forward pass on candle: the oracle for every fast path, and what a GPU trains.
+//! The plain forward pass on candle: the oracle for every fast path.
 //!
 //! Every operation here has a backward pass, which candle's fused softmax and layer norm lack.
 
@@ -7,6 +7,7 @@ use candle_nn::ops;
 
 use super::{Config, Embeddings, Encoder, Layer};
 use crate::arch::{Network, Weights};
+use crate::kernels::gpu::rows;
 use crate::model::{Batch, Dropout, States};
 use crate::watch::Stop;
 
@@ -52,7 +53,7 @@ impl Padding {
 impl Embeddings {
     /// Apart from `place`, because off-manifold samples are made between the two.
     pub fn look_up(&self, batch: &Batch) -> Result<Tensor> {
-        self.words.index_select(&Tensor::new(batch.ids(), self.words.device())?, 0)
+        rows::select(&self.words, batch.ids())
     }
 
     /// What is added to the word at each of `positions`.
@@ -61,9 +62,8 @@ impl Embeddings {
         positions: impl Iterator<Item = usize>,
         config: &Config,
     ) -> Result<Tensor> {
-        let rows = positions.map(|position| (config.first_position + position) as u32);
-        let offsets =
-            self.positions.index_select(&Tensor::from_iter(rows, self.words.device())?, 0)?;
+        let places = positions.map(|position| (config.first_position + position) as u32);
+        let offsets = rows::select(&self.positions, &Vec::from_iter(places))?;
         match &self.segments {
             Some(segments) => offsets.broadcast_add(&segments.get(0)?),
             None => Ok(offsets),

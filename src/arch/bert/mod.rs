@@ -1,13 +1,14 @@
 //! The BERT family of pretrained encoders: BERT, MiniLM, DistilBERT and RoBERTa.
 //!
-//! `encoder` is the plain candle pass. Three faster forms are tested against it: `int8` scores on
-//! the CPU, `half` scores on a GPU, and `fused` trains on the CPU.
+//! `encoder` is the plain candle pass. Four faster forms are tested against it: `int8` scores on
+//! the CPU, `half` scores on a GPU, `fused` trains on the CPU, and `fused_gpu` trains on a GPU.
 
 mod backbone;
 mod config;
 mod encoder;
 mod export;
 mod fused;
+mod fused_gpu;
 mod half;
 mod import;
 mod int8;

@@ -4,6 +4,7 @@ use candle_core::{DType, Tensor};
 
 use super::encoder::through_layers;
 use super::fused::FusedLayers;
+use super::fused_gpu::GpuPass;
 use super::{Config, Encoder, LORA_RANK, Layer, LoraAdapter, adapter_tensors};
 use crate::Result;
 use crate::arch::{Hardware, Initialiser, Network, Precision, Untrained, Weights};
@@ -14,13 +15,15 @@ use crate::watch::Stop;
 /// How the encoder's layers are computed during training.
 #[derive(Clone, Copy, Debug)]
 pub enum TrainingForm {
-    /// Each layer is one custom operation on the CPU. The precision applies to the frozen weights.
+    /// Each layer is one custom operation. On the CPU the precision applies to the frozen weights, and
+    /// on a GPU to all the products.
     Fused(Precision),
     /// candle's own operations, on any device, with the linear maps' products in this type.
     Candle(DType),
 }
 
 impl TrainingForm {
+    /// Gives a form that suits an encoder of any shape.
     pub fn of(hardware: impl AsRef<Hardware>) -> Self {
         let hardware = hardware.as_ref();
         match hardware.precision {
@@ -46,6 +49,21 @@ impl Tuning {
                 .collect(),
         }
     }
+
+    /// Cuts a layer's trained vector into its tensors, two by two.
+    pub(super) fn pairs(
+        self,
+        config: &Config,
+        vector: &Tensor,
+    ) -> candle_core::Result<Vec<[Tensor; 2]>> {
+        let mut start = 0;
+        let mut take = |shape: &[usize]| {
+            let length = shape.iter().product();
+            start += length;
+            vector.narrow(0, start - length, length)?.reshape(shape)
+        };
+        self.shapes(config).chunks(2).map(|two| Ok([take(&two[0])?, take(&two[1])?])).collect()
+    }
 }
 
 struct TunedEncoder {
@@ -60,6 +78,7 @@ struct TunedEncoder {
 
 enum Computation {
     Fused(FusedLayers),
+    FusedOnGpu(Precision),
     Candle(DType),
 }
 
@@ -108,6 +127,9 @@ impl TunedEncoder {
             }
         }
         let computation = match form {
+            TrainingForm::Fused(precision) if encoder.embeddings.words.device().is_cuda() => {
+                Computation::FusedOnGpu(precision)
+            }
             TrainingForm::Fused(precision) => {
                 Computation::Fused(FusedLayers::new(&encoder, tuning, precision, stop)?)
             }
@@ -116,17 +138,10 @@ impl TunedEncoder {
         Ok(Self { encoder, tuning, layers, computation })
     }
 
-    /// Cuts the trained vector of layer `i` into its tensors, and joins them two by two with
-    /// `pair`.
+    /// Joins the trained tensors of layer `i` two by two with `pair`.
     fn pairs<T>(&self, i: usize, pair: fn(Tensor, Tensor) -> T) -> Result<Vec<T>> {
-        let mut start = 0;
-        let mut take = |shape: &[usize]| {
-            let length = shape.iter().product();
-            start += length;
-            self.layers[i].narrow(0, start - length, length)?.reshape(shape)
-        };
-        let shapes = self.tuning.shapes(&self.encoder.config);
-        shapes.chunks(2).map(|two| Ok(pair(take(&two[0])?, take(&two[1])?))).collect()
+        let pairs = self.tuning.pairs(&self.encoder.config, &self.layers[i])?;
+        Ok(pairs.into_iter().map(|[first, second]| pair(first, second)).collect())
     }
 
     fn adapters(&self, i: usize) -> Result<Vec<LoraAdapter>> {
@@ -165,6 +180,19 @@ impl Network for TunedEncoder {
                 for (i, trained) in self.layers.iter().enumerate() {
                     let dropouts = [Dropout::LAYER_RATE; 2].map(&mut *dropout);
                     x = fused.forward(i, &x, trained, batch, dropouts, stop)?;
+                }
+                Ok(x)
+            }
+            &Computation::FusedOnGpu(precision) => {
+                let pass = GpuPass::new(*config, self.tuning, precision, batch, &x)?;
+                for (frozen, trained) in self.encoder.layers.iter().zip(&self.layers) {
+                    stop.check()?;
+                    x = pass.layer(
+                        &x,
+                        frozen,
+                        trained,
+                        [Dropout::LAYER_RATE; 2].map(&mut *dropout),
+                    )?;
                 }
                 Ok(x)
             }

@@ -4,7 +4,10 @@
 //! exposure), and the vacuity of off-manifold samples. Those samples are made by the fast gradient
 //! sign method (FGSM), which moves each word embedding along the sign of the fit's gradient.
 
-use candle_core::{Tensor, Var, backprop::GradStore};
+#[cfg(test)]
+mod tests;
+
+use candle_core::{Device, Tensor, Var, backprop::GradStore};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -28,6 +31,18 @@ pub struct Example {
     pub ids: Vec<u32>,
     /// The probability of each class that training aims for. An outlier has none.
     pub targets: Vec<f32>,
+}
+
+/// What the network is given in a pass.
+#[derive(Clone, Copy)]
+enum Input<'a> {
+    Words,
+    /// The words, with nothing dropped.
+    WordsWithoutDropout,
+    /// The words' embeddings plus this. The gradient reaches the table of words.
+    Shifted(&'a Tensor),
+    /// The same as a new sample, which teaches the table of words nothing.
+    Sample(&'a Tensor),
 }
 
 pub struct Learner {
@@ -131,13 +146,13 @@ impl Learner {
         let mut embedding_grads = Vec::new();
         for micro_batch in self.micro_batches(labeled) {
             let (gradients, embedding_grad) =
-                self.differentiate(micro_batch, None, stop, |learner, logits| {
+                self.differentiate(micro_batch, Input::Words, stop, |learner, logits| {
                     let vacuity = (loss.vacuity(logits)?
                         * (beta_in_share * learner.beta_in(logits.dim(1)?)))?;
                     (loss.fit_targets(logits, &targets(micro_batch, logits)?)? + vacuity)?
                         / labeled.len() as f64
                 })?;
-            self.accumulate(&gradients)?;
+            self.accumulate(&gradients, Input::Words)?;
             embedding_grads.push(embedding_grad);
         }
         Ok(embedding_grads)
@@ -146,7 +161,7 @@ impl Learner {
     fn add_outliers(&mut self, outliers: &[Example], stop: &Stop) -> Result<()> {
         let (loss, weight) = (self.options.loss, -self.options.beta_oe / outliers.len() as f64);
         self.micro_batches(outliers).into_iter().try_for_each(|micro_batch| {
-            self.add_term(micro_batch, None, stop, |logits| {
+            self.add_term(micro_batch, Input::Words, stop, |logits| {
                 loss.outlier_uncertainty(logits)? * weight
             })
         })
@@ -170,7 +185,11 @@ impl Learner {
             };
             first += tokens(micro_batch);
             let weight = -beta_ad / chosen.len() as f64;
-            self.add_term(micro_batch, Some(&perturbation), stop, |logits| {
+            let input = match updates {
+                Updates::Summed => Input::Shifted(&perturbation),
+                Updates::Alternating => Input::Sample(&perturbation),
+            };
+            self.add_term(micro_batch, input, stop, |logits| {
                 loss.off_manifold_uncertainty(logits)? * weight
             })?;
             if self.options.method == TrainingMethod::Mrc {
@@ -192,12 +211,19 @@ impl Learner {
     /// FGSM, and projects the result back into the ball of radius `delta_off`.
     fn random_start_fgsm(&mut self, micro_batch: &[Example], stop: &Stop) -> Result<Tensor> {
         let Options { loss, delta_off, .. } = self.options;
-        let (_, embedding_grad) = self.differentiate(micro_batch, None, stop, |_, logits| {
-            loss.fit_targets(logits, &targets(micro_batch, logits)?)
-        })?;
-        let start = (0..embedding_grad.elem_count()).map(|_| self.random.random_range(-1f32..=1.0));
-        let start =
-            Tensor::from_iter(start, embedding_grad.device())?.reshape(embedding_grad.shape())?;
+        let (_, embedding_grad) =
+            self.differentiate(micro_batch, Input::WordsWithoutDropout, stop, |_, logits| {
+                loss.fit_targets(logits, &targets(micro_batch, logits)?)
+            })?;
+        let start = match embedding_grad.device() {
+            // candle's generator for the CPU cannot be seeded.
+            Device::Cpu => {
+                let draw = |_| self.random.random_range(-1f32..=1.0);
+                Tensor::from_iter((0..embedding_grad.elem_count()).map(draw), &Device::Cpu)?
+                    .reshape(embedding_grad.shape())?
+            }
+            _ => embedding_grad.rand_like(-1.0, 1.0)?,
+        };
         Ok(((start + embedding_grad.sign()?)?.clamp(-1f32, 1f32)? * delta_off)?)
     }
 
@@ -216,7 +242,8 @@ impl Learner {
             .flat_map(|(row, next)| row.ids.iter().map(move |_| (next % micro_batch.len()) as u32));
         let goals =
             batch.means(&words)?.index_select(&Tensor::from_iter(partners, words.device())?, 0)?;
-        self.add_term(micro_batch, Some(&((goals - words)?.sign()? * DELTA_ON)?), stop, |logits| {
+        let shift = ((goals - words)?.sign()? * DELTA_ON)?;
+        self.add_term(micro_batch, Input::Shifted(&shift), stop, |logits| {
             let own = targets(micro_batch, logits)?;
             let mixed = (&own * (1.0 - LABEL_MIX))? + (own.roll(-1, 0)? * LABEL_MIX)?;
             cross_entropy(logits, &mixed?)? / rows as f64
@@ -226,43 +253,44 @@ impl Learner {
     fn add_term(
         &mut self,
         micro_batch: &[Example],
-        perturbation: Option<&Tensor>,
+        input: Input,
         stop: &Stop,
         term: impl Fn(&Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<()> {
         let (gradients, _) =
-            self.differentiate(micro_batch, perturbation, stop, |_, logits| term(logits))?;
-        self.accumulate(&gradients)
+            self.differentiate(micro_batch, input, stop, |_, logits| term(logits))?;
+        self.accumulate(&gradients, input)
     }
 
     /// Gives the gradients of `term` for the parameters, and its gradient for the word embeddings.
     fn differentiate(
         &mut self,
         micro_batch: &[Example],
-        perturbation: Option<&Tensor>,
+        input: Input,
         stop: &Stop,
         term: impl Fn(&Self, &Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<(GradStore, Tensor)> {
         let batch = batch(micro_batch);
         let words = self.model.look_up(&batch)?;
-        let perturbation = Var::from_tensor(
-            &perturbation
-                .map_or_else(|| words.zeros_like(), |perturbation| Ok(perturbation.clone()))?,
-        )?;
-        let logits = self.model.logits(
-            &(words + perturbation.as_tensor())?,
-            &batch,
-            Some(self.random.random()),
-            stop,
-        )?;
+        let (perturbation, words) = match input {
+            Input::Words | Input::WordsWithoutDropout => (words.zeros_like()?, words),
+            Input::Shifted(shift) => (shift.clone(), words),
+            Input::Sample(shift) => (shift.clone(), words.detach()),
+        };
+        let perturbation = Var::from_tensor(&perturbation)?;
+        let seed = (!matches!(input, Input::WordsWithoutDropout)).then(|| self.random.random());
+        let logits = self.model.logits(&(words + perturbation.as_tensor())?, &batch, seed, stop)?;
         let gradients = term(self, &logits)?.backward()?;
         let embedding_grad = gradient(&gradients, &perturbation)?;
         Ok((gradients, embedding_grad))
     }
 
-    fn accumulate(&mut self, new: &GradStore) -> Result<()> {
+    fn accumulate(&mut self, new: &GradStore, input: Input) -> Result<()> {
         for (i, parameter) in self.model.parameters().iter().enumerate() {
-            let new = gradient(new, &parameter.var)?;
+            let new = match (new.get(&parameter.var), input) {
+                (None, Input::Sample(_)) => parameter.var.zeros_like()?,
+                _ => gradient(new, &parameter.var)?,
+            };
             match self.gradients.get_mut(i) {
                 Some(sum) => *sum = (&*sum + new)?,
                 None => self.gradients.push(new),

@@ -1,8 +1,4 @@
-// Attention over texts that lie end to end, with no padding and no matrix of scores.
-//
-// A thread takes one token and one head, and keeps the query and the context in registers while it
-// walks its text's keys with a running softmax. Neighbouring threads mostly share a text, so they
-// read the same key at the same time.
+// Scoring in f16.
 #include <cuda_fp16.h>
 
 // Eight halves, read or written in one instruction.
@@ -10,12 +6,17 @@ struct alignas(16) Eight {
     __half values[8];
 };
 
+// Attention over texts that lie end to end, with no padding and no matrix of scores.
+//
+// A thread takes one token and one head, and keeps the query and the context in registers while it
+// walks its text's keys with a running softmax. Neighbouring threads mostly share a text, so they
+// read the same key at the same time.
 template <int SIZE>
-__device__ void attend(const Eight *qkv, const unsigned *spans, Eight *context, unsigned tokens) {
+__device__ void attend_half(Eight *context, const Eight *qkv, const unsigned *spans, unsigned tokens, unsigned heads) {
     constexpr int PARTS = SIZE / 8;
-    const unsigned token = blockIdx.x * blockDim.x + threadIdx.x;
-    if (token >= tokens) return;
-    const size_t width = gridDim.y * PARTS, head = blockIdx.y * PARTS;
+    const unsigned token = thread_number() % tokens;
+    const size_t width = heads * PARTS, head = thread_number() / tokens * PARTS;
+    if (head >= width) return;
 
     float query[SIZE], sums[SIZE], top = -INFINITY, total = 0;
 #pragma unroll
@@ -57,10 +58,19 @@ __device__ void attend(const Eight *qkv, const unsigned *spans, Eight *context, 
     }
 }
 
-extern "C" __global__ void attend_32(const Eight *qkv, const unsigned *spans, Eight *context, unsigned tokens) {
-    attend<32>(qkv, spans, context, tokens);
+KERNEL attend_half_32(Eight *context, const Eight *qkv, const unsigned *spans, unsigned tokens, unsigned heads, unsigned) {
+    attend_half<32>(context, qkv, spans, tokens, heads);
 }
 
-extern "C" __global__ void attend_64(const Eight *qkv, const unsigned *spans, Eight *context, unsigned tokens) {
-    attend<64>(qkv, spans, context, tokens);
+KERNEL attend_half_64(Eight *context, const Eight *qkv, const unsigned *spans, unsigned tokens, unsigned heads, unsigned) {
+    attend_half<64>(context, qkv, spans, tokens, heads);
+}
+
+KERNEL add_half_bias(__half *x, const __half *bias, unsigned has_gelu, unsigned rows, unsigned width) {
+    TAKE_A_ROW;
+#pragma unroll 4
+    EACH_COLUMN {
+        const float sum = __half2float(x[start + column]) + __half2float(bias[column]);
+        x[start + column] = __float2half(has_gelu ? sum * normcdff(sum) : sum);
+    }
 }
