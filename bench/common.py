@@ -15,9 +15,11 @@ from pathlib import Path
 
 DATA = Path(os.environ.get("ENN_DATA", "../shared/data"))
 THREADS = int(os.environ.get("ENN_THREADS", "2"))
+# How many trainings a benchmark may run side by side, where it times none.
+JOBS = int(os.environ.get("ENN_JOBS", "1"))
 DEVICE = os.environ.get("ENN_DEVICE", "cpu")
 PSQL = ["psql", "-X", "-q", "-t", "--csv", "-v", "ON_ERROR_STOP=1"]
-SETTINGS = f"-c enn.threads={THREADS} -c enn.device={DEVICE} -c enn.gpu_memory=32GB"
+SETTINGS = f"-c enn.threads={THREADS} -c enn.device={DEVICE}"
 ENVIRONMENT = os.environ | {"PGOPTIONS": SETTINGS}
 BUILT_IN = ["sentiment:1", "sentiment:2", "sentiment_fast"]
 PEER = "nlptown/bert-base-multilingual-uncased-sentiment"

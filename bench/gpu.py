@@ -38,7 +38,9 @@ def scoring(reviews: str) -> None:
     psql(f"""CREATE TABLE IF NOT EXISTS many_reviews AS
         SELECT n || ' ' || text AS text FROM generate_series(1, 9) AS n, {reviews} LIMIT {ROWS}""")
     encoder = peers.pytorch(torch.float16)
-    batch = min(BATCH_SIZES, key=lambda size: pytorch_seconds(encoder, size))
+    sample = [text for (text,) in psql(f"SELECT text FROM {reviews} LIMIT {FETCHED_AT_ONCE}")]
+    # The first try also warms the GPU up, so each size has two.
+    batch = max(BATCH_SIZES * 2, key=lambda size: peers.rows_a_second(encoder, sample, size, 1))
     start = "SET max_parallel_workers_per_gather = 0; SELECT enn_opinion('', 'sentiment', 1)"
     ours, theirs = [], []
     for _ in range(3):
@@ -49,8 +51,15 @@ def scoring(reviews: str) -> None:
     show(header, [[spread(ours), spread(theirs), spread(ratios)]])
 
 
+def cascade() -> None:
+    start = "SET max_parallel_workers_per_gather = 0; SELECT enn_opinion('', 'sentiment', 2)"
+    query = "SELECT enn_opinion(text, 'sentiment', 2) FROM many_reviews"
+    show(["The cascade, seconds"], [[spread([timed(start, query)[1] for _ in range(3)])]])
+
+
 if __name__ == "__main__":
     hotels = load("hotels/test")
     agreement(hotels)
     scoring(hotels)
-    training(steps=400)
+    cascade()
+    training(steps=300)

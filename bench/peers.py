@@ -53,7 +53,7 @@ def pytorch(dtype: torch.dtype) -> Encoder:
 @functools.cache
 def frozen_encoder() -> torch.nn.Module:
     model: torch.nn.Module = AutoModel.from_pretrained(BACKBONE).eval().requires_grad_(False)
-    return model
+    return model.to(DEVICE)
 
 
 def mean_vectors(texts: Sequence[str]) -> list[NDArray[np.float32]]:
@@ -63,11 +63,11 @@ def mean_vectors(texts: Sequence[str]) -> list[NDArray[np.float32]]:
     for start in range(0, len(texts), 32):
         encoded = TOKENIZER.encode_batch(list(texts[start : start + 32]))
         ids, mask = (
-            torch.tensor([getattr(it, field) for it in encoded])
+            torch.tensor([getattr(it, field) for it in encoded], device=DEVICE)
             for field in ("ids", "attention_mask")
         )
         sums = (model(ids, mask).last_hidden_state * mask[..., None]).sum(1)
-        vectors.extend(torch.nn.functional.normalize(sums).numpy())
+        vectors.extend(torch.nn.functional.normalize(sums).cpu().numpy())
     return vectors
 
 
@@ -126,3 +126,8 @@ def training_step(tuning: str, rows: int, tokens: int) -> Callable[[], None]:
         adam.step()
 
     return step
+
+
+def wait_for_device() -> None:
+    if DEVICE != "cpu":
+        torch.cuda.synchronize()

@@ -130,9 +130,10 @@ def training(steps: int = 8) -> None:
             started = time.perf_counter()
             for _ in range(steps // 2):
                 peer_step()
+            peers.wait_for_device()
             theirs.append(1000 * (time.perf_counter() - started) / (steps // 2))
         ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
-        rows.append([tuning, spread(ours, 0), spread(theirs, 0), spread(ratios)])
+        rows.append([tuning, spread(ours, 1), spread(theirs, 1), spread(ratios)])
     show(["Tuning", "pg_enn, ms a step", "PyTorch", "pg_enn is faster by"], rows)
 
 

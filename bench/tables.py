@@ -8,7 +8,7 @@ import os
 import sys
 
 import numpy as np
-from common import load, psql, scored, show, some_rows, train, view
+from common import ENVIRONMENT, load, psql, scored, show, some_rows, train, view
 from detection import OOD_SETS, detection, scores
 
 TASKS = ["20news", "trec50", "sst2"]
@@ -39,7 +39,7 @@ def options(table: str, task: str, method: str) -> dict[str, object]:
         # Their Table 5.
         beta_in, beta_ad = (0.01, 1) if task == "sst2" else (0, 0.1)
         chosen |= {"beta_in": beta_in, "beta_ad": beta_ad, "tuning": "full", "epochs": 10}
-        chosen |= {"max_tokens": 150, "max_memory_mb": 8000}
+        chosen |= {"max_tokens": 150}
     return chosen
 
 
@@ -72,6 +72,9 @@ def main(table: str, *words: str) -> None:
     tasks = [task for task in TASKS if task in words] or TASKS
     methods = [method for method in METHODS[table] if method in words] or METHODS[table]
     rows = next((int(word) for word in words if word.isdigit()), None)
+    if table == "bert":
+        # The default is enough, but cuts each batch into many small ones.
+        ENVIRONMENT["PGOPTIONS"] += " -c enn.gpu_memory=12GB"
     cells = [[f"`{m}`", *(cell(table, task, m, rows) for task in tasks)] for m in methods]
     print("FPR90 / AUROC / AUPR (accuracy)\n")
     show(["Method", *tasks], cells)
