@@ -66,7 +66,7 @@ pub fn find(model: &str, version: Option<i32>) -> Result<Option<Rc<Version>>> {
 }
 
 fn path_of(folder: &str) -> PathBuf {
-    session::share_folder().join("pg_enn").join(folder)
+    session::installation_folder().join("pg_enn").join(folder)
 }
 
 fn read_version((model, number, folder): (&str, i32, &str)) -> crate::Result<Rc<Version>> {

@@ -88,8 +88,23 @@ pub fn in_parallel_plan() -> bool {
     unsafe { pg_sys::IsInParallelMode() }
 }
 
-/// Where extensions are installed: `pg_config --sharedir`.
-pub fn share_folder() -> PathBuf {
+/// The folder whose `extension` holds our control file. From PostgreSQL 18 on it can be any that
+/// `extension_control_path` names.
+pub fn installation_folder() -> PathBuf {
+    // SAFETY: the server returns a C string, or null where there is no such setting. The string stays
+    // until the setting changes.
+    let search_path = unsafe {
+        let value = pg_sys::GetConfigOption(c"extension_control_path".as_ptr(), true, false);
+        (!value.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(value).to_bytes()))
+    };
+    (search_path.into_iter().flat_map(std::env::split_paths))
+        .map(|folder| if folder.as_os_str() == "$system" { share_folder() } else { folder })
+        .find(|folder| folder.join("extension/pg_enn.control").exists())
+        .unwrap_or_else(share_folder)
+}
+
+/// `pg_config --sharedir`.
+fn share_folder() -> PathBuf {
     let mut path = [0 as c_char; pg_sys::MAXPGPATH as usize];
     // SAFETY: the server writes a C string of at most `MAXPGPATH` bytes.
     unsafe {
