@@ -1,4 +1,4 @@
-# make demo | test | install | package | bench | model.  See docs/operations.md.
+# make demo | test | install | package | deb | bench | model.  See docs/operations.md.
 
 PG_CONFIG ?= pg_config
 VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_enn.control)
@@ -17,7 +17,7 @@ export ENN_BACKBONE := $(abspath $(or $(ENN_BACKBONE),$(TARGET)/backbone))
 export ENN_STAGE := $(STAGE)
 
 .DELETE_ON_ERROR:
-.PHONY: all install package gpu-bundle run-gpu-bundle stage backbone setup lint freeze clean
+.PHONY: all install package deb portable gpu-bundle run-gpu-bundle stage backbone setup lint freeze clean
 .PHONY: demo test bench model run-demo run-test run-bench run-model
 
 all: stage
@@ -25,14 +25,21 @@ all: stage
 install: stage
 	DESTDIR="$(DESTDIR)" "$(STAGE)/install"
 
-package: stage
+portable: stage
+	+scripts/portable
+	scripts/licences $(FEATURES) >"$(STAGE)/THIRD_PARTY"
+
+deb: portable
+	scripts/deb $(VERSION) $(PG_MAJOR)
+
+package: portable
 	tar -C "$(TARGET)/package" --owner=0 --group=0 -czf "$(STAGE).tar.gz" $(NAME)
 	@echo "$(STAGE).tar.gz"
 
 gpu-bundle:
 	$(MAKE) --no-print-directory run-$@ CUDA=1
 
-run-gpu-bundle: ALSO_BUILD := --test pg
+run-gpu-bundle: ALSO_BUILD := --test model --test pg
 run-gpu-bundle: stage
 	scripts/gpu-bundle $(CARGO_FLAGS)
 
