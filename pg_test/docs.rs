@@ -8,6 +8,8 @@ use crate::harness::{Cluster, server_folder, succeed};
 
 /// Where the pages keep models. It is replaced by a folder that the server can write to.
 const MODELS: &str = "/srv/models";
+/// A server that the pages read through postgres_fdw. It is replaced by the page's own.
+const HOSTED: &str = "db.example.com";
 
 fn script_of(page: &Path) -> String {
     let text = fs::read_to_string(page).unwrap();
@@ -40,7 +42,7 @@ fn run_pages(with_cron: bool) {
             None => format!("{examples}{script}"),
         };
         let file = cluster.folder().join(page.file_name().unwrap());
-        fs::write(&file, script).unwrap();
+        fs::write(&file, script.replace(HOSTED, cluster.folder().to_str().unwrap())).unwrap();
         let mut psql = Command::new("psql");
         succeed(
             psql.env("PGHOST", cluster.folder())
