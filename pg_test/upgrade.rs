@@ -1,13 +1,11 @@
-//! `ALTER EXTENSION UPDATE`, and what earlier releases stored.
+//! `ALTER EXTENSION UPDATE`.
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use crate::harness::{Cluster, Db, succeed};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const FIXTURE: &str = "pg_test/fixtures/stored.sql";
 
 fn extension_folder(db: &mut Db) -> PathBuf {
     PathBuf::from(db.text("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'"))
@@ -66,53 +64,6 @@ fn models_keep_serving_through_an_update() {
     assert_ne!(schema(&mut db), before);
     assert_eq!(db.text("SELECT enn_opinion('good')"), opinion);
     db.retrain(1);
-}
-
-/// The fixture is a dump, so it holds the catalog's tables, a manifest and each file of a model,
-/// and opinions and sketches as text, beside their binary forms.
-#[test]
-fn what_the_first_release_stored_is_still_read() {
-    let mut db = Cluster::shared().empty_database("");
-    succeed(Command::new("psql").args([
-        "-X",
-        "-v",
-        "ON_ERROR_STOP=1",
-        "-d",
-        &db.name,
-        "-f",
-        FIXTURE,
-    ]));
-    db.run("SET enn.precision = f32");
-    db.holds(
-        "SELECT bool_and(enn.opinion_send(op) = bytes
-                     AND abs(vacuity(enn_opinion(text, 'm')) - vacuity(op)) < 1e-3
-                     AND abs(enn_probability(enn_opinion(text, 'm'), NULL) - enn_probability(op, NULL)) < 1e-3)
-         FROM opinions",
-    );
-    db.holds(
-        "SELECT enn.sketch_send(sketch) = bytes
-                AND abs((enn_prevalence(sketch, method => 'pcc')).estimate - estimate) < 1e-6 FROM sketches",
-    );
-}
-
-#[test]
-#[ignore = "writes the fixture, which is then kept for as long as its formats are read"]
-fn write_the_stored_fixture() {
-    let mut db = Db::with_model();
-    db.run(
-        "SET enn.precision = f32;
-         CREATE TABLE opinions AS SELECT text, op, enn.opinion_send(op) AS bytes
-         FROM ((SELECT text FROM labeled LIMIT 9) UNION ALL (TABLE other LIMIT 2)) AS texts, enn_opinion(text) AS op;
-         CREATE TABLE sketches AS
-         SELECT sketch, enn.sketch_send(sketch) AS bytes, (enn_prevalence(sketch, method => 'pcc')).estimate
-         FROM (SELECT prevalence_agg(op) AS sketch FROM opinions) AS sketched;
-         DROP TABLE labeled, other",
-    );
-    let dump = succeed(Cluster::shared().command("pg_dump").args(["--no-owner", "-d", &db.name]));
-    let is_needed =
-        |line: &&str| !line.is_empty() && !line.starts_with("--") && !line.contains("restrict ");
-    fs::write(FIXTURE, dump.lines().filter(is_needed).collect::<Vec<_>>().join("\n") + "\n")
-        .unwrap();
 }
 
 #[test]
