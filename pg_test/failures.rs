@@ -135,7 +135,7 @@ fn a_full_disk_loses_nothing_and_leaves_the_old_version_serving() {
         db.rows("SELECT status FROM enn.runs ORDER BY id"),
         ["succeeded", "failed", "failed"]
     );
-    assert_eq!(db.text("SELECT count(*) FROM enn.file"), "5");
+    assert_eq!(db.text("SELECT count(*) FROM enn.file"), "6");
     assert_eq!(cramped.text(OPINIONS), before);
 
     let built_in = "SELECT enn_opinion('a fine hotel')";

@@ -102,11 +102,11 @@ pub const CACHE: &str = "'base/pgsql_tmp/pgsql_tmp.pg_enn/' || (SELECT oid FROM 
 fn versions_share_their_backbone() {
     let mut db = Db::with_model();
     let files = "SELECT count(*) FROM enn.file";
-    assert_eq!(db.text(files), "5");
+    assert_eq!(db.text(files), "6");
     db.retrain(1);
-    assert_eq!(db.text(files), "7");
+    assert_eq!(db.text(files), "9");
     db.run("SELECT enn_drop_model('m', 1)");
-    assert_eq!(db.text(files), "5");
+    assert_eq!(db.text(files), "6");
     assert_eq!(db.session().text(IN_USE), "2");
 }
 

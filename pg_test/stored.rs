@@ -33,7 +33,7 @@ fn what_the_first_release_stored_is_still_read() {
 #[test]
 fn what_the_second_release_stored_is_still_read() {
     let mut db = restored(SECOND);
-    db.holds("SELECT count(DISTINCT enn_model(op)) = 8 FROM opinions");
+    db.holds("SELECT count(DISTINCT enn_model(op)) = 9 FROM opinions");
     db.holds("SELECT bool_and(enn_label_set(op, 0.9) = labels) FROM label_sets");
     db.holds(
         "SELECT count(*) = 3 AND bool_and(enn.sketch_send(sketch) = bytes
@@ -57,6 +57,7 @@ fn write_the_stored_fixture() {
     let mut db = Db::with_task();
     let classifier = crate::exchange::classifiers().join("bert");
     db.run("SET enn.precision = f32");
+    db.run(&training("tuned", ""));
     db.run(&training("cascade", r#""cascade": 0.3, "clean": true, "truncation": "middle""#));
     db.run(&format!(
         r#"CALL train_enn('ngrams', 'labeled', 'other', backbone => 'ngrams');
@@ -71,7 +72,7 @@ fn write_the_stored_fixture() {
 
            CREATE TABLE opinions AS SELECT text, op, enn.opinion_send(op) AS bytes
            FROM ((SELECT text FROM labeled LIMIT 6) UNION ALL (TABLE other LIMIT 2)) AS texts,
-                unnest('{{cascade, ngrams, frozen, three, merged, calibrated, sentiment, sentiment_fast}}'::text[]) AS model,
+                unnest('{{tuned, cascade, ngrams, frozen, three, merged, calibrated, sentiment, sentiment_fast}}'::text[]) AS model,
                 enn_opinion(text, model) AS op;
            CREATE TABLE label_sets AS SELECT op, enn_label_set(op, 0.9) AS labels FROM opinions WHERE enn_model(op) = 'cascade';
            CREATE TABLE audits AS SELECT audit, enn.audit_send(audit) AS bytes

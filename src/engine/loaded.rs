@@ -10,7 +10,7 @@ use crate::arch::cascade::Reader;
 use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{
-    Cascade, Density, Dropout, Manifest, ModelFile, Signals, States, Store, Tokenize,
+    Cascade, Density, Dropout, Manifest, ModelFile, Neighbours, Signals, States, Store, Tokenize,
 };
 use crate::opinion::Fingerprint;
 use crate::watch::{Stop, Watch};
@@ -189,6 +189,7 @@ fn load<'a>(
     manifest.require_memory("load the model")?;
     let (model, files) = (Description::read(manifest, store)?, WeightFiles::read(manifest, store)?);
     let density = manifest.read_optional(ModelFile::Density, store)?;
+    let neighbours = manifest.read_optional(ModelFile::Neighbours, store)?;
     let reader =
         manifest.cascade.as_ref().map(|_| manifest.read(ModelFile::Reader, store)).transpose()?;
     let mut sections = SectionWriter::default();
@@ -197,6 +198,8 @@ fn load<'a>(
     runtime.run(watch, |_| {
         let hidden_size = architecture.hidden_size(&model)?;
         let density = density.map(|bytes| Density::parse(&bytes, hidden_size)).transpose()?;
+        let neighbours = neighbours.map(|it| Neighbours::parse(&it, hidden_size)).transpose()?;
+        let density = density.map(|density| (density, neighbours));
         Readout::write(&files.head(manifest, hidden_size)?, density.as_ref(), &mut sections)?;
         if let Some(file) = reader {
             Reader::parse(&file, manifest.labels.len())?.pack(&mut sections);

@@ -3,7 +3,10 @@
 use crate::Result;
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::kernels::{Kernel, rows};
-use crate::model::{AffineView, Density, Dropout, Head, Pooling, Signals, States};
+use crate::model::{
+    AffineView, Density, Dropout, Head, Neighbours, NeighboursView, Pooling, Signals, States,
+    log_distance,
+};
 
 /// The result of one pass of a text through the network.
 pub struct EncodedText {
@@ -19,18 +22,25 @@ pub struct Readout<'a> {
     output: AffineView<'a>,
     dense: Option<(AffineView<'a>, Nonlinearity)>,
     density: Option<(AffineView<'a>, &'a [f32])>,
+    neighbours: Option<NeighboursView<'a>>,
 }
 
 impl<'a> Readout<'a> {
-    pub fn write(head: &Head, density: Option<&Density>, writer: &mut SectionWriter) -> Result<()> {
+    pub fn write(
+        head: &Head,
+        density: Option<&(Density, Option<Neighbours>)>,
+        writer: &mut SectionWriter,
+    ) -> Result<()> {
         AffineView::write(head.output(), writer)?;
         if let Some(dense) = head.dense() {
             AffineView::write(dense, writer)?;
         }
-        writer.push(&[u8::from(density.is_some())]);
-        if let Some(density) = density {
+        let parts = density.map_or(0, |(_, neighbours)| 1 + u8::from(neighbours.is_some()));
+        writer.push(&[parts]);
+        if let Some((density, neighbours)) = density {
             AffineView::write(&density.whiten, writer)?;
             writer.push_tensor(&density.centres)?;
+            neighbours.iter().try_for_each(|it| NeighboursView::write(it, writer))?;
         }
         Ok(())
     }
@@ -43,9 +53,10 @@ impl<'a> Readout<'a> {
             Pooling::PooledRelu => Some(|x| x.max(0.0)),
         };
         let dense = nonlinearity.map(|nonlinearity| (AffineView::read(reader), nonlinearity));
-        let density =
-            (reader.take::<u8>() == [1]).then(|| (AffineView::read(reader), reader.take()));
-        Self { pooling, output, dense, density }
+        let parts = reader.take::<u8>()[0];
+        let density = (parts > 0).then(|| (AffineView::read(reader), reader.take()));
+        let neighbours = (parts > 1).then(|| NeighboursView::read(reader));
+        Self { pooling, output, dense, density, neighbours }
     }
 
     /// Applies the head and the density to a text's passes. A blank text has no pass, and gives
@@ -98,6 +109,9 @@ impl<'a> Readout<'a> {
         for centre in centres.chunks_exact(point.len()) {
             nearest = nearest.min(rows::sum_pairs(&point, centre, |a, b| (a - b) * (a - b)));
         }
-        f64::from(nearest.max(1e-6)).ln() / 2.0
+        match self.neighbours {
+            Some(neighbours) => log_distance(nearest).max(neighbours.log_distance(&states.summary)),
+            None => log_distance(nearest),
+        }
     }
 }

@@ -28,16 +28,7 @@ impl Density {
             means.push(mean);
         }
         let (means, residuals) = (Tensor::cat(&means, 0)?, Tensor::cat(&residuals, 0)?);
-        let (rows, width) = residuals.dims2()?;
-        let mut covariance =
-            (residuals.t()?.matmul(&residuals)? / rows as f64)?.to_vec2::<f64>()?;
-
-        // Few rows leave most directions unseen, so lean on the sphere in proportion.
-        let variance = (0..width).map(|i| covariance[i][i]).sum::<f64>() / width as f64;
-        let ridge = (MIN_RIDGE + 0.25 * width as f64 / rows as f64) * variance.max(1e-8);
-        (0..width).for_each(|i| covariance[i][i] += ridge);
-
-        let weight = Tensor::new(inverse_cholesky(covariance), &Device::Cpu)?;
+        let weight = whitening(&residuals)?;
         let centres = means.matmul(&weight.t()?)?;
         let origin = centres.mean(0)?;
         let single = |tensor: Tensor| tensor.to_dtype(DType::F32);
@@ -52,7 +43,7 @@ impl Density {
         let point = self.whiten.linear(&Tensor::new(summary, &Device::Cpu)?.unsqueeze(0)?)?;
         let nearest: f32 =
             self.centres.broadcast_sub(&point)?.sqr()?.sum(1)?.min(0)?.to_scalar()?;
-        Ok(f64::from(nearest.max(1e-6)).ln() / 2.0)
+        Ok(log_distance(nearest))
     }
 
     pub fn parse(bytes: &[u8], hidden: usize) -> Result<Self> {
@@ -70,4 +61,21 @@ impl Density {
         tensors.put("centres", &self.centres);
         tensors.to_bytes()
     }
+}
+
+/// Gives the map after which these rows of mean 0 would have variance 1 in every direction.
+pub(super) fn whitening(residuals: &Tensor) -> Result<Tensor> {
+    let (rows, width) = residuals.dims2()?;
+    let mut covariance = (residuals.t()?.matmul(residuals)? / rows as f64)?.to_vec2::<f64>()?;
+
+    // Few rows leave most directions unseen, so lean on the sphere in proportion.
+    let variance = (0..width).map(|i| covariance[i][i]).sum::<f64>() / width as f64;
+    let ridge = (MIN_RIDGE + 0.25 * width as f64 / rows as f64) * variance.max(1e-8);
+    (0..width).for_each(|i| covariance[i][i] += ridge);
+    Ok(Tensor::new(inverse_cholesky(covariance), &Device::Cpu)?)
+}
+
+/// Gives the log of a distance from its square. It is finite for a training row too.
+pub(crate) fn log_distance(square: f32) -> f64 {
+    f64::from(square.max(1e-6)).ln() / 2.0
 }

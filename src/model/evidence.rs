@@ -29,7 +29,8 @@ impl Activation {
 #[derive(Clone, Debug)]
 pub struct Signals {
     pub logits: Vec<f32>,
-    /// The log of the Mahalanobis distance to the nearest class; 0 without a density.
+    /// The log of the Mahalanobis distance to the nearest class, or what the nearest training row makes
+    /// of it; 0 without a density.
     pub distance: f64,
 }
 
@@ -106,20 +107,20 @@ impl Signals {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Spread {
-    mean: f64,
-    deviation: f64,
+pub(super) struct Spread {
+    pub mean: f64,
+    pub deviation: f64,
 }
 
 /// Below this a spread is rounding error, as when all validation rows are the same text.
 const MIN_SPREAD: f64 = 1e-3;
 
 impl Spread {
-    fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+    pub fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
         Self { mean: values.clone().mean(), deviation: values.std_dev().max(MIN_SPREAD) }
     }
 
-    fn standardise(&self, value: f64) -> f64 {
+    pub fn standardise(&self, value: f64) -> f64 {
         (value - self.mean) / self.deviation
     }
 }
@@ -145,9 +146,20 @@ const MAX_VACUITY_LOG_ODDS: f64 = 8.0;
 impl Fading {
     /// Fits the scale to the validation rows. It gives `None` if there are none.
     pub fn fit(rows: &[Signals], activation: Activation, false_alarm_rate: f64) -> Option<Self> {
+        Self::fit_weighted(rows, activation, false_alarm_rate, 1.0)
+    }
+
+    /// As [`Self::fit`], with the distance counting `weight` times as much as the lack of evidence.
+    pub(crate) fn fit_weighted(
+        rows: &[Signals],
+        activation: Activation,
+        false_alarm_rate: f64,
+        weight: f64,
+    ) -> Option<Self> {
+        let distance = Spread::of(rows.iter().map(|row| row.distance));
         let fading = Self {
             lack_of_evidence: Spread::of(rows.iter().map(|row| row.lack_of_evidence(activation))),
-            distance: Spread::of(rows.iter().map(|row| row.distance)),
+            distance: Spread { deviation: distance.deviation / weight, ..distance },
             alarm: 0.0,
             slope: 0.0,
         };

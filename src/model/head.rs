@@ -83,6 +83,13 @@ impl Head {
         tensors.to_bytes()
     }
 
+    /// Leaves only the head in a `trained.safetensors`.
+    pub(crate) fn without_adapters(file: &[u8]) -> Result<Vec<u8>> {
+        let mut tensors = Tensors::parse("the head", file, &Device::Cpu)?;
+        tensors.0.retain(|name, _| name.starts_with("head."));
+        tensors.to_bytes()
+    }
+
     pub fn dense(&self) -> Option<&Affine> {
         match self {
             Self::Mean { .. } | Self::State { .. } => None,

@@ -30,6 +30,9 @@ pub enum ModelFile {
     /// The weights of a cascade's n-gram reader.
     #[serde(rename = "reader.safetensors")]
     Reader,
+    /// The topics of some training rows, which sharpen the density.
+    #[serde(rename = "neighbours.safetensors")]
+    Neighbours,
 }
 
 impl ModelFile {
@@ -41,6 +44,7 @@ impl ModelFile {
             Self::Trained => "trained.safetensors",
             Self::Density => "density.safetensors",
             Self::Reader => "reader.safetensors",
+            Self::Neighbours => "neighbours.safetensors",
         }
     }
 
@@ -48,7 +52,9 @@ impl ModelFile {
         match self {
             Self::Config => MAX_SETTINGS_BYTES,
             Self::Tokenizer => MAX_TOKENIZER_BYTES,
-            Self::Backbone | Self::Trained | Self::Density | Self::Reader => MAX_WEIGHT_BYTES,
+            Self::Backbone | Self::Trained | Self::Density | Self::Reader | Self::Neighbours => {
+                MAX_WEIGHT_BYTES
+            }
         }
     }
 }
@@ -213,6 +219,7 @@ impl Manifest {
             && self.before_update.is_none()
             && self.label_scores.is_none()
             && self.trained_rows.is_none()
+            && !self.files.contains_key(&ModelFile::Neighbours)
             && self.architecture != ArchitectureName::Ngrams;
         if is_old { Self::FORMAT } else { Self::NEWEST_FORMAT }
     }

@@ -4,6 +4,7 @@
 use std::time::Instant;
 
 use super::corpus::Row;
+use super::density::Sample;
 use super::holdout::Holdout;
 use super::split::{Split, unreadable};
 use super::{cascade, frozen, temperature};
@@ -12,14 +13,12 @@ use crate::arch::Architecture;
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Report, alarm_threshold};
 use crate::model::options::{Options, TrainingMethod};
-use crate::model::{Checkpoint, Density, Fading, Head, LabelScores, Manifest, ModelFile, Signals};
+use crate::model::{
+    Checkpoint, Fading, Head, LabelScores, Manifest, ModelFile, Neighbours, Signals,
+};
 use crate::opinion::Origin;
 use crate::prevalence::{Calibration, LabeledRow};
 use crate::watch::{Progress, Stage, Watch};
-
-/// Training rows that the density is fitted on, unless the classes are many.
-const DENSITY_ROWS: usize = 4000;
-const DENSITY_ROWS_PER_CLASS: usize = 30;
 
 /// No more than this many texts are in memory at once.
 const TEXTS_AT_ONCE: usize = 256;
@@ -34,7 +33,7 @@ pub(super) struct Calibrator<'a> {
 }
 
 impl Calibrator<'_> {
-    fn open(&self, checkpoint: &Checkpoint) -> Result<Scorer> {
+    pub fn open(&self, checkpoint: &Checkpoint) -> Result<Scorer> {
         Scorer::open_as(
             self.architecture,
             checkpoint.manifest.clone(),
@@ -54,28 +53,15 @@ impl Calibrator<'_> {
     ) -> Result<(Report, Holdout)> {
         let Self { architecture, options, runtime, watch } = *self;
         let has_density = options.density && !architecture.is_linear();
-        let sample = if has_density { density_rows(&split) } else { Vec::new() };
+        let sample = has_density.then(|| Sample::of(&split, options));
+        let rows = sample.as_ref().map_or(0, Sample::passes);
         let mut scoring = HoldoutScoring::new(
             &split,
-            sample.len() + split.validation.len() + split.validation_outliers.len(),
+            rows + split.validation.len() + split.validation_outliers.len(),
             watch,
         );
-
-        if has_density {
-            let scorer = self.open(checkpoint)?;
-            let summaries = scoring.map(&sample, |texts| {
-                let states = scorer.states(texts, runtime, watch)?;
-                Ok(states.into_iter().map(|states| Some(states?.summary)).collect())
-            })?;
-            let mut classes = vec![Vec::new(); split.labels.len()];
-            for (row, summary) in sample.iter().zip(summaries) {
-                classes[usize::from(row.class)].extend(summary);
-            }
-            if classes.iter().all(Vec::is_empty) {
-                return Err(unreadable());
-            }
-            let density = runtime.run(watch, |_| Density::fit(&classes)?.to_bytes())?;
-            checkpoint.put(ModelFile::Density, density);
+        if let Some(sample) = sample {
+            sample.fit(self, &mut scoring, checkpoint)?;
         }
 
         let scorer = self.open(checkpoint)?;
@@ -174,17 +160,6 @@ impl Calibrator<'_> {
     }
 }
 
-/// An even spread of the training rows, which leaves no class out.
-fn density_rows(Split { training, labels, .. }: &Split) -> Vec<Row> {
-    let share = DENSITY_ROWS as f64 / training.len() as f64;
-    let mut seen = vec![0; labels.len()];
-    let chosen = |&(i, row): &(usize, &Row)| {
-        seen[usize::from(row.class)] += 1;
-        seen[usize::from(row.class)] <= DENSITY_ROWS_PER_CLASS || (i as f64 * share).fract() < share
-    };
-    training.iter().enumerate().filter(chosen).map(|(_, row)| *row).collect()
-}
-
 /// Makes the model flag `false_alarm_rate` of rows like the validation rows.
 fn set_alarm(
     manifest: &mut Manifest,
@@ -194,7 +169,10 @@ fn set_alarm(
     let (activation, rate) = (manifest.activation, options.false_alarm_rate);
     let rows: Vec<Signals> = validation.iter().flatten().cloned().collect();
     if options.density {
-        manifest.fading = Some(Fading::fit(&rows, activation, rate).ok_or_else(unreadable)?);
+        let has_neighbours = manifest.files.contains_key(&ModelFile::Neighbours);
+        let weight = if has_neighbours { Neighbours::WEIGHT } else { 1.0 };
+        let fading = Fading::fit_weighted(&rows, activation, rate, weight);
+        manifest.fading = Some(fading.ok_or_else(unreadable)?);
     } else {
         let score = |row| Ok(manifest.basis().ood_score(&manifest.dirichlet(Some(row))?));
         let scores = rows.iter().map(score).collect::<Result<Vec<_>>>()?;

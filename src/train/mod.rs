@@ -4,6 +4,7 @@ mod adam;
 mod calibrate;
 mod cascade;
 mod corpus;
+mod density;
 mod fit;
 mod frozen;
 mod holdout;

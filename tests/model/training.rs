@@ -38,6 +38,7 @@ fn every_method_loss_and_tuning_learns_and_makes_its_own_model() {
                 model.files[&ModelFile::Backbone] == tiny("bert").weights,
                 tuning == "adapter"
             );
+            assert_eq!(model.files.contains_key(&ModelFile::Neighbours), tuning == "adapter");
             assert!(!made.contains(&model.manifest.files[&ModelFile::Trained]));
             made.push(model.manifest.files[&ModelFile::Trained]);
         }

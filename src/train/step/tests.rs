@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use candle_core::DType;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::arch::bert::{Backbone, Encoder, TrainingForm};
-use crate::arch::{Network, Precision, Untrained, Weights};
+use crate::arch::{Network, Untrained, Weights};
 use crate::model::options::TrainingDefaults;
 use crate::model::{Dropout, Tensors};
 use crate::sync::lock;
@@ -76,7 +77,9 @@ impl Reference {
         let options = Options::parse(&given, TrainingDefaults::FINE_TUNING).unwrap();
         let tensors = Tensors::parse("weights", &weights, &Device::Cpu).unwrap();
         let encoder = Encoder::from_tensors(config, &tensors).unwrap();
-        let form = TrainingForm::Fused(Precision::F32);
+        // The fused form's GELU is a polynomial, whose error of 2.5e-4 Adam would magnify. The tests of
+        // gradients hold that form to this one.
+        let form = TrainingForm::Candle(DType::F32);
         let plain = encoder.into_untrained(&options, form, &Stop::default()).unwrap();
         let meddled = Untrained { network: Box::new(Meddled(plain.network, meddler)), ..plain };
         let model = TrainableModel::new(meddled, config.hidden, 3, &options).unwrap();
