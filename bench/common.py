@@ -17,6 +17,7 @@ DATA = Path(os.environ.get("ENN_DATA", "../shared/data"))
 THREADS = int(os.environ.get("ENN_THREADS", "2"))
 # How many trainings a benchmark may run side by side, where it times none.
 JOBS = int(os.environ.get("ENN_JOBS", "1"))
+SEEDS = range(int(os.environ.get("ENN_SEEDS", "3")))
 DEVICE = os.environ.get("ENN_DEVICE", "cpu")
 PSQL = ["psql", "-X", "-q", "-t", "--csv", "-v", "ON_ERROR_STOP=1"]
 SETTINGS = f"-c enn.threads={THREADS} -c enn.device={DEVICE}"

@@ -1,6 +1,6 @@
 """The paper's own recipe: pg_enn beside an independent Algorithm 1 in PyTorch, on the same rows.
 
-Arguments: parts to run, out of encoder, gru, variations and bert; none for all.
+Arguments: names of PARTS to run; none for all. Two cores can run tiny, tiny_variations and gru.
 """
 
 import collections
@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import DEVICE, ENVIRONMENT, JOBS, load, psql, scored, show, train
+from common import DEVICE, ENVIRONMENT, JOBS, SEEDS, load, psql, scored, show, train
 from detection import OOD_SETS, detection, scores
 from peers import BACKBONE
 from tokenizers import Tokenizer
@@ -25,9 +25,9 @@ from tokenizers import Tokenizer
 sys.path.append(str(Path(__file__).parent.parent / "tests" / "reference"))
 import algorithm_1 as reference
 
-SEEDS = range(3)
 EPOCHS = 10
 BERT = os.environ.get("ENN_BERT", "google-bert/bert-base-uncased")
+TINY = "google/bert_uncased_L-2_H-128_A-2"
 # pg_enn holds out ten rows, which is the least that it can.
 PAPER = {"loss": "squared", "tuning": "full", "epochs": EPOCHS, "density": False}
 PAPER |= {"early_stopping": False, "validation_share": 0.001}
@@ -96,7 +96,9 @@ def by_pytorch(setting: Setting, seed: int) -> tuple[float, float]:
         encode, vocabulary = whole_words(texts, setting.max_tokens)
         model = reference.Gru(vocabulary, len(names), setting.options.get("word_deviation", 0.1))
     else:
-        encode, model = word_pieces(setting.max_tokens), reference.Bert(BACKBONE, len(names))
+        # All three encoders have BERT's vocabulary.
+        encode = word_pieces(setting.max_tokens)
+        model = reference.Bert(setting.backbone or BACKBONE, len(names))
     # Section 4.3. The GRU has five epochs of its fit alone, and five at a hundredth of the rate.
     size, rate, beta_in, alone = (128, 0.01, 0.1, 0.5) if is_gru else (32, 5e-5, 0.01, 0.3)
     adam = torch.optim.Adam(model.to(DEVICE).train().parameters(), rate, fused=True)
@@ -147,22 +149,24 @@ def on_both(task: str, method: str, backbone: str | None = None) -> list[Setting
     return [Setting(task, method, backbone, in_pytorch=side) for side in (True, False)]
 
 
+def variations(backbone: str | None = None) -> list[Setting]:
+    varied: list[dict[str, Any]] = [{"tuning": "adapter"}, {"beta_ad": 0.1}]
+    varied += [{"delta_off": 0.003}, {"delta_off": 0.03}]
+    return [Setting("sst2", "enn_ad", backbone, options) for options in varied]
+
+
+def recurrent(task: str) -> list[Setting]:
+    # PyTorch's own start for the words is ten times as wide as pg_enn's.
+    wide = Setting(task, "enn_oe", "gru", {"word_deviation": 1}, in_pytorch=True)
+    return [*on_both(task, "enn_oe", "gru"), wide]
+
+
 PARTS = {
-    "encoder": [*on_both("sst2", "enn_ad"), *on_both("sst2", "enn")],
-    "gru": [
-        *on_both("20news", "enn_oe", "gru"),
-        *on_both("trec50", "enn_oe", "gru"),
-        *on_both("sst2", "enn_oe", "gru"),
-        # PyTorch's own start for the words is ten times as wide as pg_enn's.
-        Setting("20news", "enn_oe", "gru", {"word_deviation": 1}, in_pytorch=True),
-        Setting("trec50", "enn_oe", "gru", {"word_deviation": 1}, in_pytorch=True),
-    ],
-    "variations": [
-        Setting("sst2", "enn_ad", options=options)
-        for options in list[dict[str, Any]](
-            [{"tuning": "adapter"}, {"beta_ad": 0.1}, {"delta_off": 0.003}, {"delta_off": 0.03}]
-        )
-    ],
+    "tiny": [*on_both("sst2", "enn_ad", TINY), *on_both("sst2", "enn", TINY)],
+    "tiny_variations": variations(TINY),
+    "gru": recurrent("trec50"),
+    "gru_others": [*recurrent("20news"), *recurrent("sst2")],
+    "minilm": [*on_both("sst2", "enn_ad"), *on_both("sst2", "enn"), *variations()],
     "bert": [Setting("sst2", method, BERT) for method in ("enn_ad", "enn")],
 }
 

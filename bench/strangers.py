@@ -12,12 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import peers
-from common import JOBS, exists, load, psql, scored, show, train, view
+from common import JOBS, SEEDS, exists, load, psql, scored, show, train, view
 from detection import OOD_SETS, detection, scores
 from numpy.typing import NDArray
 from tables import BASELINES
 
-SEEDS = range(3)
 DEV_SETS = [
     f"dev_reviews/{kind}" for kind in ("airlines", "amazon_books", "employers", "play_store_apps")
 ]

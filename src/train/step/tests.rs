@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::arch::bert::{Backbone, Encoder, TrainingForm};
-use crate::arch::{Network, Untrained, Weights};
+use crate::arch::gru::{Gru, GruArchitecture};
+use crate::arch::{Network, StartingPoint, Untrained, Weights};
 use crate::model::options::TrainingDefaults;
 use crate::model::{Dropout, Tensors};
 use crate::sync::lock;
@@ -165,4 +166,14 @@ fn a_step_that_runs_out_of_memory_in_any_pass_ends_as_if_it_had_not() {
         assert_near(&failing_at(pass, "CUDA_ERROR_OUT_OF_MEMORY").unwrap(), &undisturbed);
         assert!(failing_at(pass, "CUDA_ERROR_LAUNCH_FAILED").is_err());
     }
+}
+
+#[test]
+fn under_the_papers_loss_the_head_starts_as_wide_as_pytorchs() {
+    let options = Options::parse(&json!({"loss": "squared"}), GruArchitecture.defaults()).unwrap();
+    let model = TrainableModel::new(Gru::untrained(9, 0).unwrap(), 128, 50, &options).unwrap();
+    let head = model.parameters().iter().find(|it| it.var.dims() == [50, 128]).unwrap();
+    // nn.Linear draws from ±1/√128, which has this standard deviation.
+    let deviation = values(&head.var.sqr().unwrap().mean_all().unwrap())[0].sqrt();
+    assert!((deviation / (3f32 * 128.0).powf(-0.5) - 1.0).abs() < 0.03, "{deviation}");
 }
