@@ -1,5 +1,5 @@
 //! With the feature `cuda`, compiles the kernels by the `nvcc` that candle needs too. With
-//! `ENN_SYSROOT`, links the extension against the older C library in that folder.
+//! `ENN_SYSROOT`, links everything against the older C library in that folder.
 
 use std::env;
 use std::process::Command;
@@ -10,10 +10,11 @@ fn main() {
     println!("cargo::rerun-if-changed={FOLDER}");
     println!("cargo::rerun-if-env-changed=ENN_SYSROOT");
     if let Ok(root) = env::var("ENN_SYSROOT") {
-        // The compiler's own folders lead to the host's library, so these must come before them.
-        for flag in [format!("--sysroot={root}"), format!("-L{root}/usr/lib64")] {
-            println!("cargo::rustc-link-arg-cdylib={flag}");
-        }
+        // pgrx adds the host's own folder to the search, and cargo puts this one before it.
+        println!("cargo::rustc-link-search=native={root}/usr/lib64");
+        println!("cargo::rustc-link-arg=--sysroot={root}");
+        // The host's libgcc needs the host's C library, which is the one that the tests run with.
+        println!("cargo::rustc-link-arg=-Wl,--allow-shlib-undefined");
     }
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         let source = format!("{FOLDER}/kernels.cu");

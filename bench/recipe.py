@@ -94,7 +94,7 @@ def by_pytorch(setting: Setting, seed: int) -> tuple[float, float]:
     model: reference.Evidential
     if is_gru:
         encode, vocabulary = whole_words(texts, setting.max_tokens)
-        model = reference.Gru(vocabulary, len(names), setting.options.get("word_deviation", 0.1))
+        model = reference.Gru(vocabulary, len(names))
     else:
         # All three encoders have BERT's vocabulary.
         encode = word_pieces(setting.max_tokens)
@@ -155,17 +155,11 @@ def variations(backbone: str | None = None) -> list[Setting]:
     return [Setting("sst2", "enn_ad", backbone, options) for options in varied]
 
 
-def recurrent(task: str) -> list[Setting]:
-    # PyTorch's own start for the words is ten times as wide as pg_enn's.
-    wide = Setting(task, "enn_oe", "gru", {"word_deviation": 1}, in_pytorch=True)
-    return [*on_both(task, "enn_oe", "gru"), wide]
-
-
 PARTS = {
     "tiny": [*on_both("sst2", "enn_ad", TINY), *on_both("sst2", "enn", TINY)],
     "tiny_variations": variations(TINY),
-    "gru": recurrent("trec50"),
-    "gru_others": [*recurrent("20news"), *recurrent("sst2")],
+    "gru": on_both("trec50", "enn_oe", "gru"),
+    "gru_others": [*on_both("20news", "enn_oe", "gru"), *on_both("sst2", "enn_oe", "gru")],
     "minilm": [*on_both("sst2", "enn_ad"), *on_both("sst2", "enn"), *variations()],
     "bert": [Setting("sst2", method, BERT) for method in ("enn_ad", "enn")],
 }

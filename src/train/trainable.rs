@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::Result;
 use crate::arch::{Network, Parameter, Untrained, Weights};
 use crate::model::options::{Loss, Options, Tuning};
-use crate::model::{Batch, Dropout, Head, Pooling};
+use crate::model::{Affine, Batch, Dropout, Head, Pooling};
 use crate::watch::Stop;
 
 /// A new head must move faster than pretrained weights may.
@@ -35,11 +35,14 @@ impl TrainableModel {
         };
         // The paper's loss needs a head that starts as wide as PyTorch's. From a narrower one it learns
         // the commonest of many classes first, and then has no gradient left for the others.
-        let bound = match options.loss {
-            Loss::Squared => (hidden_size as f32).powf(-0.5),
-            Loss::Log | Loss::CrossEntropy => 0.01,
+        let output = match options.loss {
+            Loss::Squared => {
+                let bound = (hidden_size as f32).powf(-0.5);
+                let weight = initialiser.uniform(&[classes, hidden_size], bound)?;
+                Affine { weight, bias: initialiser.uniform(&[classes], bound)? }
+            }
+            Loss::Log | Loss::CrossEntropy => initialiser.linear(classes, hidden_size, 0.01)?,
         };
-        let output = initialiser.linear(classes, hidden_size, bound)?;
         let head = Head::new(options.pooling, initialiser.affine(&output, lr_multiplier)?, || {
             let random = initialiser.linear(hidden_size, hidden_size, 0.035)?;
             initialiser.affine(&pooler.unwrap_or(random), lr_multiplier)

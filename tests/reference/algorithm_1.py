@@ -52,11 +52,9 @@ class Bert(Evidential):
 class Gru(Evidential):
     """Two layers of 128 units over embeddings of 50, read at each text's last word."""
 
-    def __init__(self, vocabulary: int, classes: int, word_deviation: float) -> None:
+    def __init__(self, vocabulary: int, classes: int) -> None:
         super().__init__()
-        self.words = nn.Embedding.from_pretrained(
-            word_deviation * torch.randn(vocabulary, 50), False
-        )
+        self.words = nn.Embedding.from_pretrained(0.1 * torch.randn(vocabulary, 50), False)
         self.gru = nn.GRU(50, 128, num_layers=2, batch_first=True)
         self.dropout = nn.Dropout(0.1)
         self.output = nn.Linear(128, classes)

@@ -87,6 +87,8 @@ impl Reference {
         let start = Tensor::from_slice(&self.output, (3, config.hidden), &Device::Cpu).unwrap();
         let output = model.parameters().iter().find(|it| it.var.shape() == start.shape());
         output.unwrap().var.set(&start).unwrap();
+        let bias = &model.parameters().iter().find(|it| it.var.dims() == [3]).unwrap().var;
+        bias.set(&bias.zeros_like().unwrap()).unwrap();
         Learner::new(model, &options, TokenBudget(32), false).unwrap()
     }
 
