@@ -25,11 +25,10 @@ from tokenizers import Tokenizer
 sys.path.append(str(Path(__file__).parent.parent / "tests" / "reference"))
 import algorithm_1 as reference
 
-EPOCHS = 10
 BERT = os.environ.get("ENN_BERT", "google-bert/bert-base-uncased")
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 # pg_enn holds out ten rows, which is the least that it can.
-PAPER = {"loss": "squared", "tuning": "full", "epochs": EPOCHS, "density": False}
+PAPER = {"loss": "squared", "tuning": "full", "density": False}
 PAPER |= {"early_stopping": False, "validation_share": 0.001}
 Encode = Callable[[str], list[int]]
 
@@ -47,9 +46,14 @@ class Setting:
     def max_tokens(self) -> int:
         return 100 if self.backbone == "gru" else 150
 
+    @property
+    def epochs(self) -> int:
+        return 4 if self.backbone == TINY else 10
+
 
 def by_pg_enn(setting: Setting, model: str, seed: int) -> tuple[float, float]:
     options = PAPER | {"method": setting.method, "max_tokens": setting.max_tokens, "seed": seed}
+    options["epochs"] = setting.epochs
     train(model, load(f"{setting.task}/train"), setting.backbone, **options | setting.options)
     test = scored(model, load(f"{setting.task}/test"))
     familiar = scores(test)
@@ -107,7 +111,7 @@ def by_pytorch(setting: Setting, seed: int) -> tuple[float, float]:
 
     rows, classes = list(map(encode, texts)), torch.tensor(list(map(names.index, labels)))
     outliers = list(map(encode, column("text", "wikitext2/sentences")))
-    steps = EPOCHS * len(rows) // size
+    steps = setting.epochs * len(rows) // size
     draws = zip(range(steps), batches(len(rows), size), batches(len(outliers), size), strict=False)
     for step, chosen, foreign in draws:
         batch = [rows[i] for i in chosen]
@@ -135,6 +139,8 @@ def run(part: str, job: tuple[int, int]) -> tuple[float, float]:
     number, seed = job
     setting = PARTS[part][number]
     torch.set_num_threads(1)
+    # The moments of words that are not seen decay into subnormal numbers, which are slow.
+    torch.set_flush_denormal(True)
     if setting.backbone == BERT:
         ENVIRONMENT["PGOPTIONS"] += " -c enn.gpu_memory=6GB"
     if setting.in_pytorch:
