@@ -8,7 +8,7 @@ use super::fused_gpu::GpuPass;
 use super::{Config, Encoder, LORA_RANK, Layer, LoraAdapter, adapter_tensors};
 use crate::Result;
 use crate::arch::{Hardware, Initialiser, Network, Precision, Untrained, Weights};
-use crate::model::options::{Options, Tuning};
+use crate::model::options::{Loss, Options, Tuning};
 use crate::model::{Affine, Batch, Dropout};
 use crate::watch::Stop;
 
@@ -74,6 +74,8 @@ struct TunedEncoder {
     /// Each layer's trained tensors as one vector, in the order of `Tuning::shapes`.
     layers: Vec<Tensor>,
     computation: Computation,
+    /// The paper's recipe has BERT's own dropout on the embeddings, which also falls on its samples.
+    drops_embeddings: bool,
 }
 
 enum Computation {
@@ -92,7 +94,7 @@ impl Encoder {
     ) -> Result<Untrained> {
         let mut initialiser = Initialiser::new(options.seed, self.embeddings.words.device())?;
         let pooler = self.pooler.clone();
-        let network = TunedEncoder::new(self, options.tuning, form, &mut initialiser, stop)?;
+        let network = TunedEncoder::new(self, options, form, &mut initialiser, stop)?;
         let is_padded = matches!(form, TrainingForm::Candle(_));
         Ok(Untrained {
             is_pretrained: true,
@@ -106,12 +108,12 @@ impl Encoder {
 impl TunedEncoder {
     fn new(
         mut encoder: Encoder,
-        tuning: Tuning,
+        options: &Options,
         form: TrainingForm,
         new: &mut Initialiser,
         stop: &Stop,
     ) -> Result<Self> {
-        let config = encoder.config;
+        let (config, tuning) = (encoder.config, options.tuning);
         let layers = encoder
             .layers
             .iter()
@@ -135,7 +137,8 @@ impl TunedEncoder {
             }
             TrainingForm::Candle(products) => Computation::Candle(products),
         };
-        Ok(Self { encoder, tuning, layers, computation })
+        let drops_embeddings = options.loss == Loss::Squared;
+        Ok(Self { encoder, tuning, layers, computation, drops_embeddings })
     }
 
     /// Joins the trained tensors of layer `i` two by two with `pair`.
@@ -175,6 +178,9 @@ impl Network for TunedEncoder {
     ) -> Result<Tensor> {
         let config = &self.encoder.config;
         let mut x = self.encoder.embeddings.place(embeddings, batch, config)?;
+        if self.drops_embeddings {
+            x = dropout(Dropout::LAYER_RATE).apply_to_tensor(x)?;
+        }
         match &self.computation {
             Computation::Fused(fused) => {
                 for (i, trained) in self.layers.iter().enumerate() {
