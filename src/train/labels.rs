@@ -43,7 +43,7 @@ impl LabelList {
             return Err(Error::unsuitable(
                 format!(
                     "the labels {} differ only in case, spaces, invisible characters or the way that they are written",
-                    listed(&[&self.names[usize::from(class)], label])
+                    listed(&[self.names[usize::from(class)].as_str(), label])
                 ),
                 "Correct them, or train from a view that makes them equal.",
             ));
