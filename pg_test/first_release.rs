@@ -34,7 +34,13 @@ fn psql(cluster: &Cluster, db: &Db, file: &Path) {
 /// Runs the `sql` blocks of the README's three jobs, and then the job that the last one schedules.
 fn run_the_three_jobs(cluster: &Cluster, db: &mut Db) {
     psql(cluster, db, Path::new("pg_test/fixtures/examples.sql"));
-    db.run("CREATE EXTENSION pg_cron; SET search_path = public, examples");
+    // Not every major has pg_cron at hand, so this records the job. `docs` runs the README with the real one.
+    db.run(
+        "CREATE SCHEMA cron CREATE TABLE job (command text);
+         CREATE FUNCTION cron.schedule(text, text, text) RETURNS text
+             LANGUAGE sql AS 'INSERT INTO cron.job VALUES ($3) RETURNING $1';
+         SET search_path = public, examples",
+    );
     let section = include_str!("../README.md").split("## Three jobs").nth(1).unwrap();
     let blocks = section.split("\n## ").next().unwrap().split("```sql\n").skip(1);
     let results: Vec<_> = blocks.map(|it| db.rows(it.split("```").next().unwrap())).collect();
@@ -47,7 +53,7 @@ fn run_the_three_jobs(cluster: &Cluster, db: &mut Db) {
 
 #[test]
 fn it_is_served_before_and_after_its_update_in_place() {
-    let cluster = Cluster::start_with_cron("");
+    let cluster = Cluster::start("");
     let mut db = cluster.connect("postgres");
     db.run("CREATE EXTENSION pg_enn VERSION '0.1.0'");
     db.add_task();
@@ -85,7 +91,7 @@ fn its_dump_restores_into_this_release() {
     let dump = server_folder().join("dump.sql");
     succeed(Cluster::shared().command("pg_dump").args(["-d", &old.name, "-f"]).arg(&dump));
 
-    let cluster = Cluster::start_with_cron("");
+    let cluster = Cluster::start("");
     let mut db = cluster.connect("postgres");
     psql(&cluster, &db, &dump);
     assert_eq!(db.rows(ANSWERS), old.rows(ANSWERS));
