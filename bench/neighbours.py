@@ -1,4 +1,4 @@
-"""How the two constants of the nearest training row were chosen, on the development tasks.
+"""The two constants of the nearest training row, varied on the development tasks.
 
 Three edited copies of an exported model each give one signal of a text's strangeness. They are then
 combined for each weight of the distance, and each lead of the density.
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-from common import psql, scored, show, train
+from common import psql, scored, show
 from detection import detection, scores
 from numpy.typing import NDArray
 from scipy.special import logit
@@ -58,8 +58,7 @@ def standardised(pair: list[NDArray[np.float64]]) -> list[NDArray[np.float64]]:
 
 def aurocs(name: str) -> dict[str, float]:
     chosen = task(name)
-    model = f"{chosen.labeled}_default_0"
-    train(model, chosen.labeled, seed=0)
+    model = chosen.model("default", seed=0)
     copies = [copy_with(signal, model) for signal in SIGNALS]
     by_pair = []
     for pair in chosen.pairs:

@@ -28,6 +28,12 @@ class Task:
     # Familiar rows, and the foreign ones that they are set against.
     pairs: list[tuple[str, str]]
 
+    def model(self, method: str, seed: int) -> str:
+        """Trains a model on the labeled rows, and gives its name."""
+        name = f"{self.labeled}_{method}_{seed}"
+        train(name, self.labeled, seed=seed, **{} if method == "default" else {"method": method})
+        return name
+
 
 def at_matched_lengths(familiar: str, foreign: str) -> tuple[str, str]:
     """Takes one sentence of each foreign text, and then as many rows of each length from both."""
@@ -101,9 +107,7 @@ def report(name: str, methods: list[str]) -> None:
     load("wikitext2/sentences")
 
     def trained(job: tuple[str, int]) -> list[float]:
-        method, seed = job
-        model = f"{chosen.labeled}_{method}_{seed}"
-        train(model, chosen.labeled, seed=seed, **{} if method == "default" else {"method": method})
+        model = chosen.model(*job)
         return [detection(*(scores(scored(model, it)) for it in pair))[1] for pair in chosen.pairs]
 
     with ThreadPoolExecutor(JOBS) as pool:
