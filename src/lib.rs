@@ -1,19 +1,12 @@
 //! Text classification inside PostgreSQL, with uncertainty that can be trusted.
 //!
 //! Text flows one way: row, tokens, batch, evidence, opinion, sketch, posterior. Each module
-//! depends only on those declared above it, and only `pg` knows PostgreSQL. The one exception
-//! is that each module re-exports its share of `deprecated`, the names of release 0.1.0.
+//! depends only on those declared above it, and only `pg` knows PostgreSQL. The product's interface
+//! is its SQL. An item is public here only so that a test can reach it.
 
-pub mod error;
-mod memory;
-mod os;
-mod sampling;
-mod sync;
-pub mod watch;
+pub mod support;
 
-mod bounded;
 mod cholesky;
-mod leftovers;
 
 pub mod opinion;
 
@@ -34,6 +27,4 @@ pub mod train;
 #[cfg(feature = "pg")]
 mod pg;
 
-mod deprecated;
-
-pub use error::{Error, Result};
+pub use support::error::{Error, Result};

@@ -1,8 +1,8 @@
 //! How many tokens go through a network at once.
 
 use crate::Result;
-use crate::error::within_limit;
 use crate::model::MAX_TOKENS;
+use crate::support::error::within_limit;
 
 /// A larger batch than this keeps a GPU no busier.
 const MAX_BATCH_TOKENS: usize = 32_768;

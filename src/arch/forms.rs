@@ -8,8 +8,8 @@ use super::{AdaptiveBudget, Description, Network, TokenBudget, WeightFiles};
 use crate::Result;
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{Batch, States};
-use crate::sync::lock;
-use crate::watch::Stop;
+use crate::support::sync::lock;
+use crate::support::watch::Stop;
 
 /// One pass of one text through a network.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use super::bert::Foreign;
 use crate::model::exchange::{ImportOptions, Source, read_export};
 use crate::model::source::{MAX_SETTINGS_BYTES, read_bounded};
 use crate::model::{Checkpoint, MAX_WEIGHT_BYTES, ModelFile, tokenizer};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 /// The files of a model, read but not yet understood.

@@ -33,7 +33,7 @@ use crate::model::{
     ArchitectureName, Batch, Checkpoint, Dropout, Head, Manifest, States, Tokenize, Tokenizer,
     Vocabulary,
 };
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 use crate::{Error, Result};
 
 /// Finds the architecture that a manifest names.

@@ -1,12 +1,13 @@
 //! How a training run asks an architecture for a network to train.
 
 use super::{Architecture, Hardware, Initialiser, Network, TokenBudget, Weights};
-use crate::error::within_limit;
 use crate::model::options::{Options, TrainingDefaults};
 use crate::model::{Affine, Checkpoint, Head, Vocabulary};
-use crate::sampling::evenly_spaced;
-use crate::watch::Stop;
-use crate::{Error, Result, memory};
+use crate::support::error::within_limit;
+use crate::support::memory;
+use crate::support::sampling::evenly_spaced;
+use crate::support::watch::Stop;
+use crate::{Error, Result};
 
 /// What training starts from: pretrained weights, or only an architecture.
 pub trait StartingPoint: Send {

@@ -12,8 +12,9 @@ use memmap2::Mmap;
 use crate::kernels::Kernel;
 use crate::kernels::sections::{LINE, SectionWriter};
 use crate::opinion::Fingerprint;
-use crate::watch::Watch;
-use crate::{Error, Result, os};
+use crate::support::os;
+use crate::support::watch::Watch;
+use crate::{Error, Result};
 
 /// A cache file starts with these bytes, whose digits are the version of the packed layout.
 const MAGIC: &[u8; 8] = b"pgenn001";

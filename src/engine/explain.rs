@@ -3,7 +3,7 @@
 use super::{Runtime, Scorer};
 use crate::Result;
 use crate::model::{clean, cut, is_unspaced};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WordEvidence {

@@ -6,6 +6,7 @@ use super::Runtime;
 use super::cache::{Cache, Packed};
 use super::pipeline::in_two_stages;
 use super::readout::{EncodedText, Readout};
+use crate::Result;
 use crate::arch::cascade::Reader;
 use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
 use crate::kernels::sections::{SectionReader, SectionWriter};
@@ -13,8 +14,8 @@ use crate::model::{
     Cascade, Density, Dropout, Manifest, ModelFile, Neighbours, Signals, States, Store, Tokenize,
 };
 use crate::opinion::Fingerprint;
-use crate::watch::{Stop, Watch};
-use crate::{Result, os};
+use crate::support::os;
+use crate::support::watch::{Stop, Watch};
 
 /// While this many texts are encoded, the next are tokenized.
 const TEXTS_PER_STAGE: usize = 512;

@@ -15,4 +15,3 @@ pub use runtime::{DeviceChoice, Runtime};
 pub use scorer::Scorer;
 
 pub use crate::arch::Precision;
-pub use crate::deprecated::engine::*;

@@ -9,11 +9,12 @@ use once_cell::sync::OnceCell;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::arch::{Hardware, Precision};
-use crate::error::quoted;
 use crate::kernels::{Kernel, gpu};
-use crate::sync::lock;
-use crate::watch::{self, Stop, StopOnDrop, Watch};
-use crate::{Error, Result, memory, os};
+use crate::support::error::quoted;
+use crate::support::sync::lock;
+use crate::support::watch::{self, Stop, StopOnDrop, Watch};
+use crate::support::{memory, os};
+use crate::{Error, Result};
 
 /// Room for the small allocations of any work, beyond what it asks for itself.
 const WORKING_BYTES: usize = 64 << 20;

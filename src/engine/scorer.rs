@@ -12,7 +12,7 @@ use crate::Result;
 use crate::arch::{self, Architecture};
 use crate::model::{self, Manifest, Signals, States, Store};
 use crate::opinion::{Opinion, Origin};
-use crate::watch::{Stop, Watch};
+use crate::support::watch::{Stop, Watch};
 
 pub struct Scorer {
     origin: Origin,

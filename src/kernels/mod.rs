@@ -19,7 +19,7 @@ pub use linear::{PackedLinear, Quantised};
 pub use matrix::Matrix;
 
 use self::sections::LINE;
-use crate::os::ReleaseMemory;
+use crate::support::os::ReleaseMemory;
 
 /// The first `length` elements of a buffer that is used again and again, whatever they hold.
 pub fn sized(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {

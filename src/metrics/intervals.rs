@@ -9,7 +9,7 @@ use statrs::statistics::Statistics;
 
 use super::{Evaluation, Report};
 use crate::Result;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 const DEVIATIONS: f64 = 1.959_964;
 const RESAMPLES: usize = 200;

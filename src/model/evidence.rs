@@ -94,8 +94,12 @@ impl Signals {
         Self { logits: sums.into_iter().map(|sum| logit(sum) as f32).collect(), ..self }
     }
 
-    /// Fading scales all the evidence by one factor, so the winner and the odds are unchanged.
-    pub fn dirichlet(&self, activation: Activation, fading: Option<&Fading>) -> Result<Dirichlet> {
+    /// VacuityScale scales all the evidence by one factor, so the winner and the odds are unchanged.
+    pub fn dirichlet(
+        &self,
+        activation: Activation,
+        fading: Option<&VacuityScale>,
+    ) -> Result<Dirichlet> {
         let evidence = self.evidence(activation);
         let factor = fading.map_or(1.0, |fading| {
             let total = self.logits.len() as f64
@@ -128,7 +132,7 @@ impl Spread {
 /// Sets a text's total evidence from how strange it is, on a scale that every model shares: the
 /// median validation row has vacuity 0.01, and the row at the false alarm rate has 0.5.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fading {
+pub struct VacuityScale {
     lack_of_evidence: Spread,
     distance: Spread,
     /// The strangeness at which vacuity is one half.
@@ -143,7 +147,7 @@ const TYPICAL_VACUITY: f64 = 0.01;
 /// the strangest texts and keep their labels.
 const MAX_VACUITY_LOG_ODDS: f64 = 8.0;
 
-impl Fading {
+impl VacuityScale {
     /// Fits the scale to the validation rows. It gives `None` if there are none.
     pub fn fit(rows: &[Signals], activation: Activation, false_alarm_rate: f64) -> Option<Self> {
         Self::fit_weighted(rows, activation, false_alarm_rate, 1.0)

@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::opinion::Dirichlet;
 use crate::prevalence::{LabeledRow, Level};
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::{Error, Result};
 
 /// Of more scores than this, only evenly spaced ones are kept.
 const MAX_SCORES: usize = 500;

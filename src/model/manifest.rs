@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, MAX_WEIGHT_BYTES};
-use super::{Activation, Fading, LabelScores, MAX_TOKENS, Pooling, Signals, Truncation};
-use crate::error::{quoted, within_limit};
+use super::{Activation, LabelScores, MAX_TOKENS, Pooling, Signals, Truncation, VacuityScale};
 use crate::opinion::{Basis, Dirichlet, Labels, MAX_CLASSES};
 use crate::prevalence::{Calibration, NewSite};
+use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 /// The files that a model may have. The first three are a Hugging Face encoder, unchanged unless
@@ -127,8 +127,8 @@ pub struct Cascade {
     /// It is also passed on if the log-odds of the reader's vacuity are above this.
     pub(crate) max_vacuity_log_odds: f64,
     /// Each of the two has its own scale of vacuity, and the manifest's is that of the pair.
-    pub(crate) reader: Fading,
-    pub(crate) encoder: Fading,
+    pub(crate) reader: VacuityScale,
+    pub(crate) encoder: VacuityScale,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,12 +148,12 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mc_dropout: Option<f32>,
     /// The scale of vacuity. A model with a density file always has one.
-    pub fading: Option<Fading>,
+    pub fading: Option<VacuityScale>,
     /// A text whose OOD score is above this is flagged as out of distribution.
     pub ood_threshold: f64,
     pub files: BTreeMap<ModelFile, FileRef>,
     pub calibration: Calibration,
-    /// Whether texts go through [`super::clean()`] first. This field and those below need format 2.
+    /// Whether texts go through [`super::clean()`] first.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub clean: bool,
     #[serde(default, skip_serializing_if = "Truncation::is_end")]
@@ -179,10 +179,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// A format covers the manifest and the layout of the files that it names. A model that needs
-    /// nothing newer is written in this one, which release 0.1.0 reads too.
-    pub const FORMAT: u32 = 1;
-    const NEWEST_FORMAT: u32 = 2;
+    /// The format that is written. It covers the manifest and the layout of the files that it names.
+    pub const FORMAT: u32 = 3;
 
     /// It leaves room for a thousand of the longest labels, with every character escaped.
     pub(crate) const MAX_BYTES: usize = 8 << 20;
@@ -195,11 +193,11 @@ impl Manifest {
         within_limit("the size of a manifest in bytes", json.len(), Self::MAX_BYTES)?;
         let malformed = |cause| Error::malformed("model manifest", cause);
         let Versioned { format } = serde_json::from_str(json).map_err(malformed)?;
-        if !(Self::FORMAT..=Self::NEWEST_FORMAT).contains(&format) {
+        if !(1..=Self::FORMAT).contains(&format) {
             return Err(Error::unsupported(
                 format!(
                     "the model has format {format}, and this release reads up to {}",
-                    Self::NEWEST_FORMAT
+                    Self::FORMAT
                 ),
                 "Upgrade pg_enn.",
             ));
@@ -207,21 +205,6 @@ impl Manifest {
         let manifest: Self = serde_json::from_str(json).map_err(malformed)?;
         manifest.check().map_err(|cause| Error::malformed("model manifest", cause))?;
         Ok(manifest)
-    }
-
-    /// Finds the oldest format that can hold this model.
-    pub(crate) fn needed_format(&self) -> u32 {
-        let is_old = !self.clean
-            && self.truncation.is_end()
-            && self.cascade.is_none()
-            && self.merged.is_none()
-            && self.site.is_none()
-            && self.before_update.is_none()
-            && self.label_scores.is_none()
-            && self.trained_rows.is_none()
-            && !self.files.contains_key(&ModelFile::Neighbours)
-            && self.architecture != ArchitectureName::Ngrams;
-        if is_old { Self::FORMAT } else { Self::NEWEST_FORMAT }
     }
 
     /// Gives the label of each of the head's outputs. Merged labels appear more than once.
@@ -273,13 +256,6 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<()> {
-        if self.format < self.needed_format() {
-            return Err(Error::invalid(
-                "the format of this model",
-                self.needed_format(),
-                self.format,
-            ));
-        }
         self.site.iter().try_for_each(|site| site.validate())?;
         self.label_scores.iter().try_for_each(LabelScores::validate)?;
         if let Some(before) =

@@ -30,7 +30,7 @@ pub use clean::clean;
 pub use density::Density;
 pub(crate) use density::log_distance;
 pub use dropout::Dropout;
-pub use evidence::{Activation, Fading, Signals};
+pub use evidence::{Activation, Signals, VacuityScale};
 pub use head::{Head, Pooling};
 pub use label_sets::LabelScores;
 pub use manifest::{ArchitectureName, Cascade, Digest, FileRef, Manifest, ModelFile};
@@ -43,5 +43,3 @@ pub use tensors::Tensors;
 pub(crate) use tokenizer::is_unspaced;
 pub use tokenizer::{MAX_TEXT_BYTES, MAX_TOKENS, Tokenize, Tokenizer, Truncation, cut};
 pub use vocabulary::Vocabulary;
-
-pub use crate::deprecated::model::*;

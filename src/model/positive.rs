@@ -1,7 +1,7 @@
 //! Which of two labels is the positive one, where the user has not said.
 
-use crate::error::quoted;
 use crate::opinion::Labels;
+use crate::support::error::quoted;
 
 const POSITIVE_NAMES: [&str; 8] = ["positive", "pos", "yes", "y", "true", "t", "1", "good"];
 const NEGATIVE_NAMES: [&str; 8] = ["negative", "neg", "no", "n", "false", "f", "0", "bad"];

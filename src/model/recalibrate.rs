@@ -3,11 +3,11 @@
 
 use serde_json::json;
 
-use super::{Fading, LabelScores, Manifest};
+use super::{LabelScores, Manifest, VacuityScale};
 use crate::metrics::alarm_threshold;
 use crate::opinion::{Dirichlet, Fingerprint, Opinion, Origin};
 use crate::prevalence::{Audit, Calibration, LabeledRow, Sketch};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 /// Fewer labeled rows than this cannot replace a calibration, and only update it.
@@ -22,7 +22,8 @@ impl Manifest {
     pub fn weights(&self) -> Fingerprint {
         let Self { files, max_tokens, pooling, activation, mc_dropout, clean, truncation, .. } =
             self;
-        let (scale, cascade) = (self.fading.as_ref().map(Fading::scale), self.cascade.as_deref());
+        let (scale, cascade) =
+            (self.fading.as_ref().map(VacuityScale::scale), self.cascade.as_deref());
         let files = Vec::from_iter(files.iter().map(|(kind, file)| (kind, file.sha256)));
         let reading =
             json!([max_tokens, pooling, activation, mc_dropout, clean, truncation, self.merged]);
@@ -91,7 +92,7 @@ impl Manifest {
             new.before_update = Some(Box::new(original.clone()));
         }
         new.label_scores = LabelScores::of(&rows);
-        new.format = new.needed_format();
+        new.format = Self::FORMAT;
         Ok(new)
     }
 

@@ -5,9 +5,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::hub::{Lookup, Snapshot};
-use crate::error::{quoted, within_limit};
-use crate::watch::Watch;
-use crate::{Error, Result, memory};
+use crate::support::error::{quoted, within_limit};
+use crate::support::memory;
+use crate::support::watch::Watch;
+use crate::{Error, Result};
 
 pub const MAX_WEIGHT_BYTES: usize = 2 << 30;
 pub(crate) const MAX_TOKENIZER_BYTES: usize = 64 << 20;

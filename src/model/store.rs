@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::{FileRef, MAX_WEIGHT_BYTES, Manifest, ModelFile};
-use crate::{Error, Result, memory};
+use crate::support::memory;
+use crate::{Error, Result};
 
 pub trait Store {
     fn read(&self, kind: ModelFile, file: &FileRef) -> Result<Vec<u8>>;

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use candle_core::{DType, Device, Tensor};
 
 use super::Affine;
-use crate::error::{quoted, within_limit};
-use crate::{Error, Result, memory};
+use crate::support::error::{quoted, within_limit};
+use crate::support::memory;
+use crate::{Error, Result};
 
 /// This is a hundred times the header that the deepest encoder needs.
 const MAX_HEADER_BYTES: usize = 8 << 20;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Error, Result, memory};
+use crate::support::memory;
+use crate::{Error, Result};
 
 const UNKNOWN: &str = "[UNK]";
 /// Longer runs of letters are no words, and would only swell the vocabulary.

@@ -11,7 +11,7 @@
 //! | the rest | the winning label |
 
 use super::{Basis, Dirichlet, FORMAT, Fingerprint, MAX_LABEL_BYTES, Opinion, Origin};
-use crate::error::within_limit;
+use crate::support::error::within_limit;
 use crate::{Error, Result};
 
 const ORIGIN_NUMBERS: usize = 12;

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::error::within_limit;
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::support::error::within_limit;
+use crate::{Error, Result};
 
 pub const MAX_CLASSES: usize = 1000;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::MAX_CLASSES;
 use super::dirichlet::one_per_class;
-use crate::error::{quoted, within_limit};
+use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 pub const MAX_LABEL_BYTES: usize = 1000;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::{quoted, within_limit};
+use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 pub const MAX_NAME_BYTES: usize = 255;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Basis, Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
-use crate::error::{quoted, within_limit};
+use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 /// Ten times what a thousand classes and the longest names take.

@@ -11,7 +11,7 @@ use super::server::call::{Call, export};
 use super::server::procedure::Procedure;
 use super::server::{report, session, spi};
 use super::tables::Relation;
-use crate::error::quoted;
+use crate::support::error::quoted;
 
 const MAX_BATCH_ROWS: i32 = 10_000;
 

@@ -14,7 +14,7 @@ use crate::model::exchange::{Export, ImportOptions};
 use crate::model::options::{Deploy, Keys};
 use crate::model::{Checkpoint, MAX_TOKENS, PositiveHints};
 use crate::opinion::{Fingerprint, Origin};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// Hu and Khan's code trains this encoder.
 const PAPER_BACKBONE: &str = "google-bert/bert-base-uncased";
@@ -25,7 +25,7 @@ fn enn_export(model: Option<String>, folder: String, version: Option<i32>) -> Re
     let folder = rights::writable_folder(&folder)?;
     let version = Version::resolve_owned(model.as_deref(), version)?;
     folders::remove_leftovers_at_exit();
-    let _release = crate::os::ReleaseMemory;
+    let _release = crate::support::os::ReleaseMemory;
     let manifest = (*version.manifest).clone();
     let files = manifest.files.keys().map(|&kind| Ok((kind, manifest.read(kind, &*version)?)));
     let checkpoint = Checkpoint { files: files.collect::<crate::Result<_>>()?, manifest };
@@ -72,7 +72,7 @@ fn enn_import(call: &Call, model: String, source: String, options: Option<Value>
     let runtime = runtime::current()?;
     let hints = PositiveHints { deployed: training::deployed_positive(&model)?, order: Vec::new() };
 
-    let _release = crate::os::ReleaseMemory;
+    let _release = crate::support::os::ReleaseMemory;
     let source = format!("imported from {source}");
     let run = Run::start(call, &model, &source)?;
     let checkpoint = run.step("loading", |watch| {

@@ -11,7 +11,7 @@ use pgrx::pg_sys::Oid;
 
 use super::error::Result;
 use super::server::session;
-use crate::leftovers;
+use crate::support::leftovers;
 
 const ROOT: &str = "base/pgsql_tmp/pgsql_tmp.pg_enn";
 

@@ -4,9 +4,9 @@ use super::catalog::Version;
 use super::error::Result;
 use super::tables::Labeled;
 use super::{recalibration, scorer};
-use crate::error::quoted;
 use crate::opinion::{Fingerprint, Opinion};
 use crate::prevalence::LabeledRow;
+use crate::support::error::quoted;
 
 /// Scores the texts. A stored opinion will do instead, if the version's weights made it.
 pub fn opinions(texts: &[&str], are_opinions: bool, version: &Version) -> Result<Vec<Opinion>> {

@@ -10,10 +10,10 @@ use super::error::{Code, Error, Result};
 use super::server::array::NewArray;
 use super::server::call::export;
 use super::server::text::Json;
-use crate::error::{listed, quoted};
 use crate::model::{LabelScores, Manifest};
 use crate::opinion::{Dirichlet, Labels, Opinion};
 use crate::prevalence::Level;
+use crate::support::error::{listed, quoted};
 
 export!(enn_probability, enn_label_set, enn_json);
 

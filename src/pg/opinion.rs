@@ -5,8 +5,8 @@ use super::server::array::{Array, NewArray};
 use super::server::call::export;
 use super::server::text::{Json, Literal, require_storable};
 use super::server::value::{Received, varlena_type};
-use crate::error::within_limit;
 use crate::opinion::{Dirichlet, MAX_CLASSES, Opinion, Origin};
+use crate::support::error::within_limit;
 
 varlena_type!(Opinion = "opinion", read_stored, Opinion::to_bytes);
 

@@ -7,9 +7,9 @@ use super::catalog::{self, Version};
 use super::error::{Code, Result};
 use super::server::call::export;
 use super::server::local::backend_local;
-use crate::error::quoted;
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Opinion};
+use crate::support::error::quoted;
 
 const MAX_KNOWN_PAIRS: usize = 1024;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::error::{Code, Error, Result};
 use super::server::session;
-use crate::error::quoted;
 use crate::model::exchange::Source;
+use crate::support::error::quoted;
 
 pub fn require_role(role: &str, action: &str) -> Result<()> {
     if session::acts_as(role) {

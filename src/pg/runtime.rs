@@ -9,7 +9,7 @@ use super::server::local::backend_local;
 use super::server::{report, session};
 use super::settings::{self, Arithmetic};
 use crate::engine::Runtime;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 backend_local! {
     /// The runtime, with the arithmetic and the number of threads that it was built for.

@@ -8,9 +8,9 @@ use super::scorer::{self, TextPrefix};
 use super::server::array::{Array, NewArray};
 use super::server::call::export;
 use super::server::rows::Table;
-use crate::error::within_limit;
-use crate::memory;
 use crate::opinion::Opinion;
+use crate::support::error::within_limit;
+use crate::support::memory;
 
 /// The largest result of `enn_opinions`. It holds over five million opinions of the built-in model.
 const MAX_ARRAY_BYTES: usize = 256 << 20;

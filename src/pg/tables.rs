@@ -7,9 +7,9 @@ use pgrx::pg_sys::Oid;
 use super::error::{Code, Error, Result};
 use super::scorer::TextPrefix;
 use super::server::{report, session, spi};
-use crate::error::{listed, quoted};
 use crate::model::MAX_TEXT_BYTES;
 use crate::opinion::is_blank;
+use crate::support::error::{listed, quoted};
 
 const BATCH_ROWS: usize = 256;
 

@@ -23,10 +23,11 @@ use super::Sketch;
 use super::sketch::MAX_PARTS;
 use super::stored::MEMORY_PER_BYTE;
 use super::summary::VersionSummary;
-use crate::error::within_limit;
 use crate::opinion::Origin;
-use crate::watch::{Unwatched, Watch};
-use crate::{Error, Result, memory};
+use crate::support::error::within_limit;
+use crate::support::memory;
+use crate::support::watch::{Unwatched, Watch};
+use crate::{Error, Result};
 
 const FORMAT: usize = 2;
 const HEADER_WORDS: usize = 6;

@@ -7,7 +7,7 @@ use super::priors::ErrorModel;
 use super::summary::VersionSummary;
 use super::{Sketch, confusion, multiclass, regimes};
 use crate::Result;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// The parts that one estimator reads together.
 #[derive(Clone, Copy, PartialEq)]

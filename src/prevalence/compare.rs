@@ -8,7 +8,7 @@ use super::priors::format_2::MAX_STRETCH;
 use super::site::dot;
 use super::{Estimator, Level, Sketch};
 use crate::Result;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// The rate of a label in one sketch, less its rate in another.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,8 +8,8 @@ use super::belief::Belief;
 use super::sketch::describe;
 use super::summary::VersionSummary;
 use super::{Posterior, Sketch, counting, implicit, multiclass};
-use crate::error::{listed, quoted};
-use crate::watch::Watch;
+use crate::support::error::{listed, quoted};
+use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

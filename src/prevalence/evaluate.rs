@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::fit::groups_of;
 use super::{Estimate, Estimator, LabeledRow, Level, Sketch};
 use crate::Result;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 const SIZES: [(&str, RangeInclusive<usize>); 4] =
     [("all", 1..=usize::MAX), ("1-29", 1..=29), ("30-99", 30..=99), ("100+", 100..=usize::MAX)];

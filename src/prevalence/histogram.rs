@@ -7,7 +7,8 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::MIN_PROBABILITY;
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::{Error, Result};
 
 const BIN_CODES: u32 = 1 << 12;
 

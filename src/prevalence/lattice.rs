@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::winner;
 use crate::opinion::{MAX_CLASSES, one_per_class};
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::{Error, Result};
 
 /// A root of a likelihood is rounded to this many bits, less the lattice's coarseness.
 const FINEST_BITS: u8 = 6;

@@ -48,7 +48,6 @@ pub use readme::Profiles;
 pub(crate) use readme::ReadMe;
 pub use sketch::Sketch;
 
-pub use crate::deprecated::prevalence::*;
 use crate::{Error, Result};
 
 /// Smaller probabilities are lost in the rounding of a stored strength.

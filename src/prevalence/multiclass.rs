@@ -11,7 +11,7 @@ use super::priors::{ErrorModel, format_1};
 use super::summary::VersionSummary;
 use super::{Posterior, normalise};
 use crate::Result;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 const MAX_ROUNDS: usize = 2000;
 

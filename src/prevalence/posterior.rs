@@ -4,7 +4,7 @@ use super::Level;
 use super::mixture::Mixture;
 use super::table::Table;
 use crate::Result;
-use crate::watch::{Unwatched, Watch};
+use crate::support::watch::{Unwatched, Watch};
 
 /// The steps from 0 to 1 at which `density` is given.
 const DENSITY_STEPS: usize = 1000;

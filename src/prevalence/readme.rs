@@ -9,9 +9,10 @@ use rand::SeedableRng;
 use rand::seq::index::sample_weighted;
 use rand_chacha::ChaCha8Rng;
 
-use crate::error::within_limit;
-use crate::watch::Watch;
-use crate::{Error, Result, memory};
+use crate::support::error::within_limit;
+use crate::support::memory;
+use crate::support::watch::Watch;
+use crate::{Error, Result};
 
 const SETS: usize = 300;
 const WORDS_IN_SET: usize = 10;

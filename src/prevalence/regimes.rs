@@ -23,7 +23,7 @@ use super::priors::{ErrorModel, format_1, format_2, home};
 use super::summary::VersionSummary;
 use super::{Calibration, check_range, logit, sigmoid};
 use crate::Result;
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// No row is more certain than this, which keeps every product of ratios finite.
 const MAX_LOG_RATIO: f64 = 25.0;

@@ -5,8 +5,8 @@ use std::fmt;
 use super::flagged::TIERS;
 use super::summary::{MAX_ROWS, Tally, VersionSummary};
 use super::{Adjustment, Calibration, NewSite};
-use crate::error::{listed, quoted, within_limit};
 use crate::opinion::{Fingerprint, Labels, Opinion, Origin};
+use crate::support::error::{listed, quoted, within_limit};
 use crate::{Error, Result};
 
 /// The most versions in one sketch: ten years of nightly training.

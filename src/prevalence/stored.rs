@@ -13,10 +13,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Adjustment;
 use super::sketch::{MAX_PARTS, Sketch, malformed};
 use super::summary::{Details, VersionSummary};
-use crate::error::{quoted, within_limit};
 use crate::opinion::{Labels, MAX_CLASSES};
-use crate::watch::{Unwatched, Watch};
-use crate::{Error, Result, bounded, memory};
+use crate::support::error::{quoted, within_limit};
+use crate::support::watch::{Unwatched, Watch};
+use crate::support::{bounded, memory};
+use crate::{Error, Result};
 
 const NEWEST_FORMAT: u8 = 2;
 const WHAT: &str = "prevalence sketch";

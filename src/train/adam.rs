@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::arch::Parameter;
 use crate::kernels::slices::{contiguous, with_slice};
 use crate::kernels::{Kernel, gpu, rows};
-use crate::sync::lock;
+use crate::support::sync::lock;
 use crate::{Error, Result};
 
 const BETA_1: f32 = 0.9;

@@ -14,11 +14,11 @@ use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Report, alarm_threshold};
 use crate::model::options::{Options, TrainingMethod};
 use crate::model::{
-    Checkpoint, Fading, Head, LabelScores, Manifest, ModelFile, Neighbours, Signals,
+    Checkpoint, Head, LabelScores, Manifest, ModelFile, Neighbours, Signals, VacuityScale,
 };
 use crate::opinion::Origin;
 use crate::prevalence::{Calibration, LabeledRow};
-use crate::watch::{Progress, Stage, Watch};
+use crate::support::watch::{Progress, Stage, Watch};
 
 /// No more than this many texts are in memory at once.
 const TEXTS_AT_ONCE: usize = 256;
@@ -171,7 +171,7 @@ fn set_alarm(
     if options.density {
         let has_neighbours = manifest.files.contains_key(&ModelFile::Neighbours);
         let weight = if has_neighbours { Neighbours::WEIGHT } else { 1.0 };
-        let fading = Fading::fit_weighted(&rows, activation, rate, weight);
+        let fading = VacuityScale::fit_weighted(&rows, activation, rate, weight);
         manifest.fading = Some(fading.ok_or_else(unreadable)?);
     } else {
         let score = |row| Ok(manifest.basis().ood_score(&manifest.dirichlet(Some(row))?));

@@ -10,7 +10,7 @@ use crate::arch::cascade::Reader;
 use crate::engine::Runtime;
 use crate::model::options::Options;
 use crate::model::{Cascade, Checkpoint, ModelFile, Signals};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// Trains the reader, and sets it to pass on `share` of the validation rows. `signals` holds the
 /// encoder's for the validation rows and outliers, and is left holding those of the pair.

@@ -8,11 +8,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::labels::LabelList;
-use crate::error::{listed, quoted, within_limit};
 use crate::model::{PositiveHints, cut};
 use crate::opinion::{Fingerprint, Labels, is_blank};
-use crate::watch::Watch;
-use crate::{Error, Result, memory};
+use crate::support::error::{listed, quoted, within_limit};
+use crate::support::memory;
+use crate::support::watch::Watch;
+use crate::{Error, Result};
 
 /// This limit applies to the labeled table and to the outlier table, each by itself.
 pub const MAX_ROWS: usize = 5_000_000;

@@ -17,8 +17,8 @@ use crate::Result;
 use crate::engine::Runtime;
 use crate::model::Tokenize;
 use crate::model::options::Options;
-use crate::sampling::evenly_spaced;
-use crate::watch::{Progress, Stage, Watch};
+use crate::support::sampling::evenly_spaced;
+use crate::support::watch::{Progress, Stage, Watch};
 
 /// Rows scored at each check, and measured for the plan.
 const SAMPLE_ROWS: usize = 400;

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::arch::TrainingRows;
 use crate::kernels::rows;
 use crate::model::{Affine, Density, Head, Signals, States};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 pub(super) const FOLDS: usize = 5;
 

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Evaluation, Measure, Report};
 use crate::model::{Manifest, Signals};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// Fewer rows than this cannot show that one version is better than another.
 const MIN_COMPARED_ROWS: usize = 20;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use tokenizers::NormalizedString;
 
-use crate::error::{listed, within_limit};
 use crate::opinion::{MAX_CLASSES, MAX_LABEL_BYTES, is_invisible};
+use crate::support::error::{listed, within_limit};
 use crate::{Error, Result};
 
 /// A label with a single row is a stray, such as a header, if the median of the others has this many.

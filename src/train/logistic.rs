@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::kernels::{Matrix, rows};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 const MAX_STEPS: usize = 300;
 

@@ -30,8 +30,8 @@ pub use word_profiles::ReadMeOfTexts;
 use self::calibrate::Calibrator;
 use self::split::Split;
 use self::step::Learner;
+use crate::Result;
 use crate::arch::{Architecture, Description, Setup, Started, StartingPoint, Untrained, Weights};
-pub use crate::deprecated::train::*;
 use crate::engine::{ReleaseGpuMemory, Runtime};
 use crate::metrics::Report;
 pub use crate::model::options::Options;
@@ -39,8 +39,8 @@ use crate::model::options::TrainingMethod;
 use crate::model::{Checkpoint, Head, Manifest, ModelFile};
 use crate::opinion::OOD_VACUITY;
 use crate::prevalence::Calibration;
-use crate::watch::Watch;
-use crate::{Result, os};
+use crate::support::os;
+use crate::support::watch::Watch;
 
 pub struct Trained {
     pub checkpoint: Checkpoint,
@@ -114,7 +114,6 @@ pub fn train(
         runtime.run(watch, |_| store(weights, head, &mut checkpoint))?;
         calibrator.on_held_out_rows(split, &mut checkpoint)?
     };
-    checkpoint.manifest.format = checkpoint.manifest.needed_format();
     Ok(Trained { checkpoint, metrics, holdout })
 }
 

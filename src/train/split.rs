@@ -3,12 +3,12 @@
 
 use super::corpus::{Corpus, Row, Texts};
 use crate::arch::TrainingRows;
-use crate::error::within_limit;
 use crate::model::clean;
 use crate::model::options::{Freezing, Options};
 use crate::opinion::Labels;
-use crate::sampling::evenly_spaced;
-use crate::watch::Watch;
+use crate::support::error::within_limit;
+use crate::support::sampling::evenly_spaced;
+use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 pub(super) const VALIDATION_SHARE: f64 = 0.1;

@@ -6,12 +6,13 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::error::within_limit;
 use crate::model::{cut, is_unspaced};
 use crate::opinion::Opinion;
+use crate::support::error::within_limit;
+use crate::support::memory;
+use crate::support::watch::Watch;
 use crate::train::MAX_ROWS;
-use crate::watch::Watch;
-use crate::{Error, Result, memory};
+use crate::{Error, Result};
 
 const MAX_SUGGESTIONS: usize = 2000;
 

@@ -3,7 +3,7 @@
 use super::corpus::Row;
 use crate::Result;
 use crate::model::Signals;
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 /// Validation rows with no mistake among them would drive it to zero.
 const RANGE: [f64; 2] = [0.2, 20.0];

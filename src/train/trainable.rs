@@ -8,7 +8,7 @@ use crate::Result;
 use crate::arch::{Network, Parameter, Untrained, Weights};
 use crate::model::options::{Loss, Options, Tuning};
 use crate::model::{Affine, Batch, Dropout, Head, Pooling};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 /// A new head must move faster than pretrained weights may.
 const HEAD_LR_MULTIPLIER_IN_FULL_TUNING: f64 = 20.0;

@@ -5,8 +5,8 @@ use crate::Result;
 use crate::model::{MAX_TOKENS, Vocabulary, cut};
 use crate::opinion::Labels;
 use crate::prevalence::{Profiles, ReadMe};
-use crate::sampling::evenly_spaced;
-use crate::watch::Watch;
+use crate::support::sampling::evenly_spaced;
+use crate::support::watch::Watch;
 
 const MAX_WORDS: usize = 2000;
 const MAX_ROWS: usize = 100_000;

@@ -8,8 +8,8 @@ use pg_enn::arch::{self, Description, StartingPoint, WeightFiles};
 use pg_enn::engine::{Precision, Scorer};
 use pg_enn::model::exchange::Export;
 use pg_enn::model::{Batch, Head, Tensors, Vocabulary, standardise};
+use pg_enn::support::watch::{Stop, Unwatched};
 use pg_enn::train::{self, Options, Trained};
-use pg_enn::watch::{Stop, Unwatched};
 use serde_json::{Value, json};
 
 use crate::support::*;

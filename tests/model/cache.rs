@@ -7,7 +7,7 @@ use pg_enn::Result;
 use pg_enn::engine::{Cache, Precision, Scorer};
 use pg_enn::model::{Checkpoint, FileRef, ModelFile, Store};
 use pg_enn::opinion::Opinion;
-use pg_enn::watch::{Unwatched, Watch};
+use pg_enn::support::watch::{Unwatched, Watch};
 use serde_json::json;
 
 use crate::support::{Recorder, assert_refused, origin, runtime, tiny_model};

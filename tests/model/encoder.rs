@@ -2,7 +2,7 @@
 
 use pg_enn::arch::bert::{Backbone, Config, Encoder};
 use pg_enn::model::{Batch, States};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use serde::Deserialize;
 
 use crate::support::{MINILM, assert_refused, encoder, minilm, tiny};

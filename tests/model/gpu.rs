@@ -10,7 +10,7 @@ use pg_enn::engine::{Precision, Runtime};
 use pg_enn::model::Batch;
 use pg_enn::model::exchange::Export;
 use pg_enn::model::options::{Options, TrainingDefaults};
-use pg_enn::watch::{Stop, Unwatched, Watch};
+use pg_enn::support::watch::{Stop, Unwatched, Watch};
 use pg_enn::{Error, Result};
 use serde_json::json;
 

@@ -3,8 +3,8 @@ use pg_enn::arch::bert::{Backbone, Config, TrainingForm};
 use pg_enn::engine::Precision;
 use pg_enn::model::Batch;
 use pg_enn::model::options::{Loss, Options};
+use pg_enn::support::watch::Stop;
 use pg_enn::train::TrainableModel;
-use pg_enn::watch::Stop;
 use rand::Rng;
 use serde_json::json;
 

@@ -7,7 +7,7 @@ use pg_enn::Result;
 use pg_enn::arch::Import;
 use pg_enn::arch::bert::Backbone;
 use pg_enn::model::exchange::{Export, ImportOptions, Source};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use serde_json::json;
 
 use crate::mock_hub::{MockHub, uploads};

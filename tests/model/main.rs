@@ -4,7 +4,6 @@ mod architectures;
 mod cache;
 mod clean;
 mod encoder;
-mod first_release;
 mod gpu;
 mod gradients;
 mod gru;

@@ -8,7 +8,7 @@ use pg_enn::arch::WeightFiles;
 use pg_enn::engine::{Precision, Runtime, Scorer};
 use pg_enn::model::{Batch, Checkpoint, Manifest, ModelFile};
 use pg_enn::opinion::Opinion;
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use serde_json::json;
 
 use crate::support::*;

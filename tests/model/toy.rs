@@ -9,7 +9,7 @@ use pg_enn::arch::{
     WeightFiles, Weights,
 };
 use pg_enn::model::{ArchitectureName, Batch, Checkpoint, Dropout, ModelFile, Tensors, Vocabulary};
-use pg_enn::watch::Stop;
+use pg_enn::support::watch::Stop;
 
 pub const WIDTH: usize = 8;
 

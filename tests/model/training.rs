@@ -1,7 +1,7 @@
 use pg_enn::engine::Precision;
 use pg_enn::model::{Checkpoint, ModelFile};
 use pg_enn::opinion::{OOD_VACUITY, Opinion};
-use pg_enn::watch::{Stage, Unwatched};
+use pg_enn::support::watch::{Stage, Unwatched};
 use serde_json::json;
 
 use crate::support::*;

@@ -3,7 +3,7 @@
 use pg_enn::arch::bag::{Document, Linear, Sample, fit};
 use pg_enn::model::options::TrainingMethod;
 use pg_enn::model::{Signals, Vocabulary};
-use pg_enn::watch::Stop;
+use pg_enn::support::watch::Stop;
 use rand::Rng;
 use serde::Deserialize;
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use pg_enn::opinion::Opinion;
 use pg_enn::prevalence::{Audit, Calibration, Estimator, FinishedAudit, LabeledRow, Level, Sketch};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use proptest::prelude::*;
 use rand::Rng;
 use rand::seq::SliceRandom;

@@ -1,7 +1,7 @@
 //! `auto` on simulated models that are wrong in the ways that real ones are.
 
 use pg_enn::prevalence::{Calibration, Estimator, LabeledRow, Level, Sketch, evaluate};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use rand::Rng;
 use rand_distr::StandardNormal;
 

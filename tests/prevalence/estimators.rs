@@ -4,7 +4,7 @@ use pg_enn::opinion::{Dirichlet, Opinion};
 use pg_enn::prevalence::{
     Accumulator, Calibration, Estimator, LabeledRow, Level, Posterior, Row, Sketch, likelihoods,
 };
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use serde::Deserialize;
 use statrs::distribution::{Beta, Continuous, ContinuousCDF};
 

@@ -2,7 +2,7 @@
 
 use pg_enn::opinion::{Dirichlet, Fingerprint, Labels, Opinion, Origin};
 use pg_enn::prevalence::{Calibration, Estimate, Estimator, LabeledRow, Level, Sketch};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use rand::distr::weighted::WeightedIndex;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use pg_enn::opinion::{Opinion, OpinionView};
 use pg_enn::prevalence::{Accumulator, Calibration, Estimator, Level, Row, Sketch};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;

@@ -1,7 +1,7 @@
 //! Intervals of models that are weak, or that few held-out rows have validated.
 
 use pg_enn::prevalence::{Estimator, LabeledRow, Level};
-use pg_enn::watch::Unwatched;
+use pg_enn::support::watch::Unwatched;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use rand_distr::StandardNormal;

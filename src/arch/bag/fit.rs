@@ -7,8 +7,8 @@ use crate::Result;
 use crate::kernels::rows;
 use crate::model::Signals;
 use crate::model::options::TrainingMethod;
-use crate::sampling::evenly_spaced;
-use crate::watch::Stop;
+use crate::support::sampling::evenly_spaced;
+use crate::support::watch::Stop;
 
 const FOLDS: usize = 10;
 /// Cross-validation uses no more rows than have this many logits, unless that is under 2,000 rows.

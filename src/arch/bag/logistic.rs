@@ -4,7 +4,7 @@
 
 use super::{Linear, Sample};
 use crate::Result;
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 const MAX_SWEEPS: usize = 500;
 /// Weights at zero mostly stay there, so only one sweep in this many looks at them.

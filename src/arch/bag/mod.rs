@@ -21,7 +21,7 @@ use crate::model::{
     ArchitectureName, Batch, Checkpoint, Dropout, Head, MAX_TOKENS, ModelFile, Pooling, States,
     Tensors, Vocabulary,
 };
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 use crate::{Error, Result};
 
 const MAX_WORDS: usize = 50_000;

@@ -7,12 +7,12 @@ use candle_core::{DType, Device, Tensor};
 use super::{Bert, Config, Encoder, TrainingForm};
 use crate::Result;
 use crate::arch::{Architecture, Setup, Started, StartingPoint, TokenBudget, Untrained};
-use crate::error::within_limit;
 use crate::kernels::gpu::attention::MAX_HEAD_SIZE;
 use crate::model::options::{Options, TrainingDefaults, Tuning};
 use crate::model::source::{MAX_SETTINGS_BYTES, Source};
 use crate::model::{Affine, Checkpoint, Head, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
-use crate::watch::{Unwatched, Watch};
+use crate::support::error::within_limit;
+use crate::support::watch::{Unwatched, Watch};
 
 /// On the CPU, a batch goes through the encoder in micro-batches of about this many tokens.
 const CPU_MICRO_BATCH_TOKENS: usize = 1024;

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::error::quoted;
 use crate::kernels::AttentionShape;
 use crate::model::Tokenizer;
+use crate::support::error::quoted;
 use crate::{Error, Result};
 
 /// The architectures share one computation, and differ in names and in their embeddings.

@@ -9,7 +9,7 @@ use super::{Config, Embeddings, Encoder, Layer};
 use crate::arch::{Network, Weights};
 use crate::kernels::gpu::rows;
 use crate::model::{Batch, Dropout, States};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 /// Attention is the one step that needs texts of equal length. This pads a batch for it, and takes
 /// the padding off again.

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::kernels::gpu::attention::{Attention, HALF_HEAD_SIZES};
 use crate::kernels::gpu::rows::add_half_bias;
 use crate::model::{Affine, Batch, States};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 pub struct HalfEncoder(Encoder);
 

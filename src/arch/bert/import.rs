@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{Config, Encoder, Family};
-use crate::error::{quoted, within_limit};
 use crate::model::exchange::{ImportOptions, read_tensors};
 use crate::model::source::parse_settings;
 use crate::model::{
@@ -14,6 +13,7 @@ use crate::model::{
 };
 use crate::opinion::{Labels, MAX_CLASSES, OOD_VACUITY};
 use crate::prevalence::Calibration;
+use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 /// Hu and Khan's models were trained on this many tokens of each text.
@@ -90,7 +90,7 @@ impl Foreign {
             true => (Activation::Softplus, PAPER_TOKENS),
             false => (Activation::Softmax, MAX_TOKENS),
         };
-        let mut manifest = Manifest {
+        let manifest = Manifest {
             format: Manifest::FORMAT,
             architecture: ArchitectureName::Transformer,
             mc_dropout: None,
@@ -112,7 +112,6 @@ impl Foreign {
             label_scores: None,
             trained_rows: None,
         };
-        manifest.format = manifest.needed_format();
         let mut checkpoint = Checkpoint { manifest, files: BTreeMap::new() };
         checkpoint.put(ModelFile::Config, self.config_json);
         checkpoint.put(ModelFile::Tokenizer, self.tokenizer_json);

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::arch::{Hardware, Initialiser, Network, Precision, Untrained, Weights};
 use crate::model::options::{Loss, Options, Tuning};
 use crate::model::{Affine, Batch, Dropout};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 /// How the encoder's layers are computed during training.
 #[derive(Clone, Copy, Debug)]

@@ -3,8 +3,9 @@
 use candle_core::Tensor;
 
 use super::{Config, Family};
+use crate::Result;
 use crate::model::{Affine, Tensors};
-use crate::{Result, memory};
+use crate::support::memory;
 
 #[derive(Clone)]
 pub struct Embeddings {

@@ -11,7 +11,7 @@ use super::ngrams::{self, Recipe, Table, features};
 use crate::Result;
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::metrics::alarm_threshold;
-use crate::model::{Activation, Cascade, Fading, ModelFile, Signals, Tensors};
+use crate::model::{Activation, Cascade, ModelFile, Signals, Tensors, VacuityScale};
 
 /// This part of the rows that are passed on go because they are unfamiliar. The rest are close calls.
 const UNFAMILIAR_PART: f64 = 1.0 / 3.0;
@@ -70,8 +70,8 @@ impl Cascade {
         share: f64,
         false_alarm_rate: f64,
     ) -> Option<Self> {
-        let reader = Fading::fit(by_reader, Activation::Exp, false_alarm_rate)?;
-        let encoder = Fading::fit(by_encoder, Activation::Exp, false_alarm_rate)?;
+        let reader = VacuityScale::fit(by_reader, Activation::Exp, false_alarm_rate)?;
+        let encoder = VacuityScale::fit(by_encoder, Activation::Exp, false_alarm_rate)?;
         let vacuities: Vec<f64> =
             by_reader.iter().map(|row| reader.vacuity_log_odds(row, Activation::Exp)).collect();
         let unfamiliar = share * UNFAMILIAR_PART;

@@ -15,7 +15,7 @@ use crate::model::options::{LossDefaults, Schedule, TrainingDefaults};
 use crate::model::{
     ArchitectureName, Batch, Checkpoint, Dropout, ModelFile, Pooling, States, Vocabulary,
 };
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 /// The paper's GRU knows this many words.
 const MAX_WORDS: usize = 10_000;

@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use super::features::{IS_TOKEN, features};
 use super::table::Table;
 use crate::arch::Setup;
-use crate::sampling::evenly_spaced;
+use crate::support::sampling::evenly_spaced;
 use crate::{Error, Result};
 
 pub(super) const LEARNING_RATE: f64 = 0.5;
@@ -95,7 +95,7 @@ fn vocabulary(Setup { rows, stop, .. }: &Setup, outliers: usize) -> Result<Vec<u
             distinct.sort_unstable();
             distinct.dedup();
             bytes += text.len().max(distinct.len());
-            crate::memory::require(
+            crate::support::memory::require(
                 "count the n-grams",
                 if all.len() + distinct.len() > all.capacity() { 8 * all.len() } else { 0 },
             )?;

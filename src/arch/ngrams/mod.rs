@@ -22,7 +22,7 @@ use crate::model::{
     ArchitectureName, Batch, Checkpoint, Dropout, Head, MAX_TOKENS, ModelFile, Pooling, States,
     Tokenize,
 };
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 use crate::{Error, Result};
 
 pub(crate) struct Ngrams;

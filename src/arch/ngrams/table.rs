@@ -8,9 +8,10 @@
 use candle_core::{DType, Device, Tensor};
 
 use super::features::IS_TOKEN;
-use crate::error::within_limit;
 use crate::model::Tensors;
-use crate::{Error, Result, memory};
+use crate::support::error::within_limit;
+use crate::support::memory;
+use crate::{Error, Result};
 
 /// A table takes at most 64 MB, so a model of many classes knows fewer n-grams.
 const MAX_VALUES: usize = 1 << 24;

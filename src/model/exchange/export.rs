@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{MANIFEST, OWN_FOLDER};
-use crate::leftovers::Temporary;
 use crate::model::{Checkpoint, ModelFile};
-use crate::watch::Watch;
+use crate::support::leftovers::Temporary;
+use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 /// The files of an export, by their paths within its folder.

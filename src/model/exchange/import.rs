@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use candle_core::Device;
 
 use super::{MANIFEST, OWN_FOLDER, torch};
-use crate::error::quoted;
 use crate::model::source::SourceFiles;
 use crate::model::{Activation, Checkpoint, Manifest, ModelFile, Tensors, tokenizer};
+use crate::support::error::quoted;
 use crate::{Error, Result};
 
 /// The options of `enn_import`, which say what another library's files do not.

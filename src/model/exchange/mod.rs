@@ -13,7 +13,6 @@ pub use import::ImportOptions;
 pub(crate) use import::{read_export, read_tensors};
 
 pub use super::source::Source;
-pub use crate::deprecated::Import;
 
 const OWN_FOLDER: &str = "pg_enn";
 const MANIFEST: &str = "manifest.json";

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::error::within_limit;
+use crate::support::error::within_limit;
 use crate::{Error, Result};
 
 /// This bounds a pickle's memory. A state dict needs about 30 instructions for each tensor.

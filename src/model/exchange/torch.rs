@@ -9,8 +9,8 @@ use candle_core::{DType, Device, Tensor};
 use zip::{CompressionMethod, ZipArchive};
 
 use super::pickle::{Id, Kind, Pickle, malformed, number, take};
-use crate::error::{quoted, within_limit};
 use crate::model::Tensors;
+use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
 const ZIP: &[u8] = b"PK\x03\x04";

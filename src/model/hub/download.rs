@@ -10,8 +10,8 @@ use ureq::Response;
 
 use super::client::Client;
 use super::{Outcome, is_word};
-use crate::error::within_limit;
 use crate::model::MAX_WEIGHT_BYTES;
+use crate::support::error::within_limit;
 use crate::{Error, Result};
 
 pub struct Download {

@@ -17,8 +17,8 @@ use hf_hub::{Cache, Repo};
 
 use self::client::Client;
 use self::download::Download;
-use crate::error::quoted;
-use crate::watch::{self, Watch};
+use crate::support::error::quoted;
+use crate::support::watch::{self, Watch};
 use crate::{Error, Result};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -84,7 +84,7 @@ impl Snapshot {
             file: file.to_owned(),
         };
         let (sender, receiver) = mpsc::channel();
-        crate::os::without_signals(|| {
+        crate::support::os::without_signals(|| {
             thread::Builder::new().spawn(move || sender.send(download.run()).is_ok())
         })
         .map_err(|cause| self.failure(file, cause))?;

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{limits, malformed, wordpiece};
-use crate::error::quoted;
 use crate::model::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, SourceFiles, parse_settings};
+use crate::support::error::quoted;
 use crate::{Error, Result};
 
 pub(super) const SETTINGS: &str = "tokenizer_config.json";

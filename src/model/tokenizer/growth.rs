@@ -10,8 +10,9 @@ use serde_json::value::RawValue;
 use tokenizers::{NormalizedString, Normalizer, NormalizerWrapper};
 
 use super::malformed;
-use crate::error::within_limit;
-use crate::{Result, memory};
+use crate::Result;
+use crate::support::error::within_limit;
+use crate::support::memory;
 
 /// Unicode's own normalizations make the longest text that is read at most 180 kB.
 const MAX_NORMALIZED_BYTES: usize = 256 << 10;

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::growth::Growth;
 use super::malformed;
-use crate::error::{quoted, within_limit};
-use crate::{Error, Result, memory};
+use crate::support::error::{quoted, within_limit};
+use crate::support::memory;
+use crate::{Error, Result};
 
 const MAX_VALUES: usize = 1 << 21;
 const MAX_VOCABULARY_BYTES: usize = 8 << 20;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::files::{SAVE_AS_FAST, SETTINGS, Settings};
-use crate::error::{quoted, within_limit};
 use crate::model::source::parse_settings;
-use crate::{Error, Result, memory};
+use crate::support::error::{quoted, within_limit};
+use crate::support::memory;
+use crate::{Error, Result};
 
 pub(super) const ADDED_TOKENS: &str = "added_tokens.json";
 const MAX_LINES: usize = 1 << 20;

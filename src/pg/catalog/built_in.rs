@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use super::version::{Location, Version};
 use super::{change, execute, has_live_version, is_updated, select};
-use crate::error::quoted;
 use crate::model::{FileRef, Folder, Manifest, ModelFile, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -15,6 +14,7 @@ use crate::pg::server::call::export;
 use crate::pg::server::local::backend_local;
 use crate::pg::server::rows::Table;
 use crate::pg::server::session;
+use crate::support::error::quoted;
 
 /// No user's model can have this name. One can have the name of another built-in model, and hides it.
 pub const SENTIMENT: &str = "sentiment";

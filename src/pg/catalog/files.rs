@@ -4,12 +4,12 @@
 //! only deleted under an exclusive lock, so a drop never takes a file from under a new version.
 
 use super::{change, execute};
-use crate::error::within_limit;
-use crate::memory;
 use crate::model::{FileRef, MAX_WEIGHT_BYTES};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::value::{Borrowed, Bytea, Encoded};
 use crate::pg::server::{session, spi};
+use crate::support::error::within_limit;
+use crate::support::memory;
 
 /// A chunk is small enough for `pg_dump`, which doubles a row in memory, and for a quick cancel.
 const CHUNK_BYTES: usize = 1 << 20;

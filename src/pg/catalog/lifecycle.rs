@@ -3,10 +3,10 @@
 use super::built_in::{Deployment, SENTIMENT};
 use super::model::no_earlier_version;
 use super::{Model, Version, select};
-use crate::error::quoted;
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::rights;
 use crate::pg::server::call::export;
+use crate::support::error::quoted;
 
 export!(enn_deploy, enn_rollback, enn_drop_model, enn_set_owner);
 

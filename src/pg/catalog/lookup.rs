@@ -6,7 +6,6 @@ use std::rc::Rc;
 use super::built_in::{self, SENTIMENT};
 use super::version::{Location, Version};
 use super::{has_live_version, owner, select};
-use crate::error::quoted;
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -15,6 +14,7 @@ use crate::pg::server::snapshot::View;
 use crate::pg::server::spi::Row;
 use crate::pg::server::text::Bounded;
 use crate::pg::settings;
+use crate::support::error::quoted;
 
 /// Each of the two maps below starts again when it reaches its limit.
 const MAX_RESOLVED: usize = 256;

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::lookup::{no_such_model, no_such_version};
 use super::{Version, built_in, cache, change, execute, files, owner};
-use crate::error::quoted;
 use crate::model::{Manifest, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::rights;
 use crate::pg::server::{session, snapshot};
+use crate::support::error::quoted;
 
 /// A model that the caller owns, locked until the transaction ends.
 pub struct Model {

@@ -9,12 +9,12 @@ use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
 use super::{execute, is_updated, select};
-use crate::error::{quoted, within_limit};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::call::export;
 use crate::pg::server::session;
 use crate::pg::server::text::{Literal, MAX_STRING_BYTES};
 use crate::pg::server::value::varlena_type;
+use crate::support::error::{quoted, within_limit};
 
 /// The name that a model's owner has now. It is empty if the role was dropped.
 pub struct Owner(String);

@@ -3,7 +3,6 @@
 use super::request::level_or_default;
 use super::sketch::read_sketch;
 use super::{EstimateRow, estimate_record, estimate_row, remarks};
-use crate::error::{listed, quoted};
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
@@ -12,6 +11,7 @@ use crate::pg::server::session;
 use crate::pg::server::text::is_unicode;
 use crate::pg::server::value::Borrowed;
 use crate::prevalence::{Comparison, Estimator, Posterior, Sketch};
+use crate::support::error::{listed, quoted};
 
 export!(enn_prevalence, enn_prevalences, enn_prob_greater, enn_density, enn_sparkline);
 export!(enn_rate, enn_compare);

@@ -121,7 +121,7 @@ impl State {
     fn settled(group: &Group) -> Result<Audit> {
         let mut state = group.get().borrow_mut();
         state.score_waiting()?;
-        crate::memory::require("finish the audit", 4 * state.audit.heap_bytes())?;
+        crate::support::memory::require("finish the audit", 4 * state.audit.heap_bytes())?;
         Ok(state.audit.clone())
     }
 

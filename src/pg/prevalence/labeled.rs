@@ -7,8 +7,6 @@ use serde_json::json;
 
 use super::empty_sketch;
 use super::request::level_or_default;
-use crate::error::{quoted, within_limit};
-use crate::memory;
 use crate::pg::catalog::{NewVersion, Version};
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
@@ -19,6 +17,8 @@ use crate::pg::tables::Labeled;
 use crate::pg::training::{Outcome, Run};
 use crate::pg::{judged, rights};
 use crate::prevalence::{self, LabeledRow, Score};
+use crate::support::error::{quoted, within_limit};
+use crate::support::memory;
 
 /// The most memory that the labeled rows may take.
 const MAX_BYTES: usize = 256 << 20;

@@ -2,8 +2,6 @@
 
 use pgrx::pg_sys::Oid;
 
-use crate::error::within_limit;
-use crate::memory;
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
@@ -11,6 +9,8 @@ use crate::pg::server::rows::Table;
 use crate::pg::tables::{Labeled, Unlabeled};
 use crate::pg::training::Rows;
 use crate::prevalence::Profiles;
+use crate::support::error::within_limit;
+use crate::support::memory;
 use crate::train::ReadMeOfTexts;
 
 /// The most memory that the result may take.
@@ -27,7 +27,7 @@ fn enn_readme(
     label_column: String,
     group_column: Option<String>,
 ) -> Result<Table<Row>> {
-    let _release = crate::os::ReleaseMemory;
+    let _release = crate::support::os::ReleaseMemory;
     let labeled = Labeled::open(labeled, &text_column, &label_column, None)?;
     let target = Unlabeled::open(target, &text_column, group_column.as_deref())?.by_group();
     let readme = ReadMeOfTexts::fit(Rows::Labeled(labeled).read(None)?, &Interrupts)?;

@@ -1,12 +1,12 @@
 //! The types `prevalence_sketch` and `enn.prevalence_state`.
 
-use crate::error::{quoted, within_limit};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::text::{Literal, require_storable};
 use crate::pg::server::value::{Borrowed, Encoded, Received, sql_type};
 use crate::prevalence::{Accumulator, Sketch};
+use crate::support::error::{quoted, within_limit};
 
 sql_type!(Sketch = "prevalence_sketch", Accumulator = "enn.prevalence_state");
 

@@ -9,7 +9,6 @@ use std::rc::{Rc, Weak};
 use super::request::{Request, answer, merge, require_same};
 use super::sketch::{unpack, write_sketch};
 use super::{EstimateRow, empty_sketch, estimate_record};
-use crate::memory;
 use crate::opinion::Opinion;
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
@@ -20,6 +19,7 @@ use crate::pg::server::rows::Record;
 use crate::pg::server::value::{Borrowed, Bytea, Encoded};
 use crate::pg::{runtime, scorer};
 use crate::prevalence::{Accumulator, Sketch};
+use crate::support::memory;
 
 export!(enn_add_text, enn_combine_texts, enn_serialize_texts, enn_deserialize_texts);
 export!(enn_texts_estimate, enn_texts_sketch);

@@ -14,7 +14,7 @@ use crate::pg::runtime::Interrupts;
 use crate::pg::server::session;
 use crate::pg::server::worker::{self, export_worker};
 use crate::pg::{folders, settings};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// Watches a backend open a version's model.
 pub struct Loading<'a>(pub &'a Version);

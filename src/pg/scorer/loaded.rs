@@ -6,13 +6,13 @@ use std::rc::Rc;
 use super::builder::Loading;
 use super::memo::Memo;
 use crate::engine::Scorer;
-use crate::os::ReleaseMemory;
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
 use crate::pg::runtime;
 use crate::pg::server::local::backend_local;
 use crate::pg::server::session;
 use crate::pg::settings::{self, Arithmetic};
+use crate::support::os::ReleaseMemory;
 
 /// This many models stay open between transactions.
 const IDLE_MODELS: usize = 4;

@@ -118,7 +118,10 @@ impl GroupMemory {
             CLAIMED_SINCE_CHECK.set(unchecked);
             return Ok(());
         }
-        Ok(crate::memory::require("hold the groups", 16 * BYTES_BETWEEN_CHECKS + 2 * needed)?)
+        Ok(crate::support::memory::require(
+            "hold the groups",
+            16 * BYTES_BETWEEN_CHECKS + 2 * needed,
+        )?)
     }
 }
 

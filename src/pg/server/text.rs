@@ -9,9 +9,9 @@ use std::ffi::{CStr, c_char, c_int};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::value::{BuiltIn, FromSql, SqlType, ToSql, raw_length, sql_type, varlena, with_bytes};
-use crate::error::within_limit;
-use crate::memory;
 use crate::pg::error::Result;
+use crate::support::error::within_limit;
+use crate::support::memory;
 
 /// The longest name, label, group, path or other text that is read whole.
 pub const MAX_STRING_BYTES: usize = 1 << 16;

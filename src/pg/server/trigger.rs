@@ -9,8 +9,8 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use super::call::{Call, Returned};
 use super::text::{self, MAX_STRING_BYTES, Prefix};
 use super::value::{FromSql, SqlType, ToSql, sql_type};
-use crate::error::{quoted, within_limit};
 use crate::pg::error::{Code, Error, Result};
+use crate::support::error::{quoted, within_limit};
 
 /// A call from `BEFORE INSERT OR UPDATE ... FOR EACH ROW`.
 pub struct RowTrigger<'a> {

@@ -2,8 +2,6 @@
 
 use pgrx::pg_sys::Oid;
 
-use crate::error::within_limit;
-use crate::memory;
 use crate::metrics::{ClassReport, Confusion, Evaluation, Measure, Threshold};
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
@@ -12,6 +10,8 @@ use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::rows::Table;
 use crate::pg::tables::{Labeled, Outliers};
+use crate::support::error::within_limit;
+use crate::support::memory;
 use crate::train::MAX_ROWS;
 
 export!(enn_evaluate, enn_report, enn_thresholds);

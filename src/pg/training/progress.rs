@@ -7,14 +7,14 @@ use std::{fs, process};
 
 use serde::{Deserialize, Serialize};
 
-use crate::leftovers::Temporary;
 use crate::pg::error::Result;
 use crate::pg::folders;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::export;
 use crate::pg::server::report;
 use crate::pg::server::rows::Record;
-use crate::watch::{Progress, Stage, Watch};
+use crate::support::leftovers::Temporary;
+use crate::support::watch::{Progress, Stage, Watch};
 
 const BETWEEN_REPORTS: Duration = Duration::from_millis(500);
 const BETWEEN_NOTICES: Duration = Duration::from_secs(10);

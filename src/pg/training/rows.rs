@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::error::quoted;
 use crate::model::clean;
 use crate::pg::catalog::Version;
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::{report, session};
 use crate::pg::tables::{Labeled, Outliers, Unlabeled};
 use crate::pg::{folders, scorer};
+use crate::support::error::quoted;
 use crate::train::{Corpus, Teacher};
 
 pub enum Rows {

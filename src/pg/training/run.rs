@@ -4,7 +4,6 @@
 //! row that says `running` without its lock was interrupted.
 
 use super::progress::Reporter;
-use crate::error::quoted;
 use crate::opinion::Fingerprint;
 use crate::pg::catalog::{self, Model};
 use crate::pg::error::{Code, Error, Result};
@@ -12,7 +11,8 @@ use crate::pg::server::call::Call;
 use crate::pg::server::lock::{SessionLock, Space};
 use crate::pg::server::procedure::{Procedure, attempt};
 use crate::pg::server::{report, session};
-use crate::watch::Watch;
+use crate::support::error::quoted;
+use crate::support::watch::Watch;
 
 pub struct Run {
     id: i64,

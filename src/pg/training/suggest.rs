@@ -24,7 +24,7 @@ fn enn_suggest(
     key_column: Option<String>,
     labeled: Option<Oid>,
 ) -> Result<Table<Row>> {
-    let _release = crate::os::ReleaseMemory;
+    let _release = crate::support::os::ReleaseMemory;
     let (version, mut suggester) =
         (Version::resolve(model.as_deref(), None)?, Suggester::new(wanted)?);
     let unlabeled = Unlabeled::open(unlabeled, &text_column, key_column.as_deref())?;

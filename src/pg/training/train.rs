@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::verdict::{decline, deployed_positive, objection, store};
 use super::{Outcome, Rows, Run};
 use crate::arch::{self, StartingPoint};
-use crate::error::quoted;
 use crate::metrics::Measure;
 use crate::model::PositiveHints;
 use crate::model::exchange::Source;
@@ -18,8 +17,9 @@ use crate::pg::runtime;
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::tables::{Labeled, Outliers, Unlabeled};
+use crate::support::error::quoted;
+use crate::support::watch::Watch;
 use crate::train::{self, Holdout, Options, Trained};
-use crate::watch::Watch;
 
 export!(enn_train);
 

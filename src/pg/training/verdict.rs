@@ -1,6 +1,5 @@
 //! Whether a new version replaces the deployed one.
 
-use crate::error::listed;
 use crate::metrics::Report;
 use crate::model::Manifest;
 use crate::model::options::Deploy;
@@ -9,6 +8,7 @@ use crate::pg::catalog::{self, Model, NewVersion, Version};
 use crate::pg::error::Result;
 use crate::pg::runtime::{self, Interrupts};
 use crate::pg::scorer;
+use crate::support::error::listed;
 use crate::train::Trained;
 
 use super::Outcome;

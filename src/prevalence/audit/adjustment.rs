@@ -14,7 +14,7 @@ use crate::prevalence::sketch::describe;
 use crate::prevalence::stored::one_per_part;
 use crate::prevalence::summary::{MAX_ROWS, Tally, VersionSummary};
 use crate::prevalence::{NewSite, Sketch};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

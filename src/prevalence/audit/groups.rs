@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::prevalence::site::MAX_LOG_ODDS;
 use crate::prevalence::summary::MAX_ROWS;
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::{Error, Result};
 
 const MAX_GROUPS: usize = 1 << 14;
 

@@ -16,8 +16,9 @@ use crate::prevalence::priors::format_2::TRANSFER_ERROR;
 use crate::prevalence::regimes::Group;
 use crate::prevalence::summary::VersionSummary;
 use crate::prevalence::{Sketch, check_range, multiclass, normalise, winner};
-use crate::watch::Watch;
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::support::watch::Watch;
+use crate::{Error, Result};
 
 /// A stratum's mean residual that is smaller than this is spread over all the strata, to save space.
 const NEGLIGIBLE: f64 = 0.002;

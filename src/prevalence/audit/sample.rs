@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::opinion::{Fingerprint, one_per_class};
 use crate::prevalence::summary::MAX_ROWS;
-use crate::{Error, Result, bounded};
+use crate::support::bounded;
+use crate::{Error, Result};
 
 /// The sample holds at most this many distinct rows, and this many strengths.
 const MAX_DISTINCT_ROWS: usize = 10_000;

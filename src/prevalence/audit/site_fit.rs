@@ -9,7 +9,7 @@ use crate::prevalence::priors::{SURPRISE, TABLE_WIDENING, WIDENING};
 use crate::prevalence::site::{COEFFICIENTS, SitePrior, Vector, dot, features};
 use crate::prevalence::summary::VersionSummary;
 use crate::prevalence::{sigmoid, softmax};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 const MAX_ROUNDS: usize = 100;
 

@@ -12,12 +12,13 @@ use super::groups::GroupSums;
 use super::ppi::CheckedSums;
 use super::sample::Sample;
 use super::{Adjustment, Audit};
-use crate::error::listed;
 use crate::opinion::{Labels, one_per_class};
 use crate::prevalence::Sketch;
 use crate::prevalence::stored::{MEMORY_PER_BYTE, Parsed, Written, parse, take};
-use crate::watch::{Unwatched, Watch};
-use crate::{Error, Result, memory};
+use crate::support::error::listed;
+use crate::support::memory;
+use crate::support::watch::{Unwatched, Watch};
+use crate::{Error, Result};
 
 const FORMAT: u8 = 1;
 const WHAT: &str = "prevalence audit";

@@ -9,7 +9,7 @@ use crate::prevalence::natural::{Beta, Natural};
 use crate::prevalence::priors::home;
 use crate::prevalence::regimes::Group;
 use crate::prevalence::{Calibration, logit, sigmoid, softmax};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// More groups than this add nothing; the largest are used.
 const MAX_GROUPS: usize = 2000;

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use super::Calibration;
 use super::calibration::Class;
 use super::counting::proportion_variance;
-use crate::error::within_limit;
 use crate::opinion::Dirichlet;
-use crate::watch::{Unwatched, Watch};
+use crate::support::error::within_limit;
+use crate::support::watch::{Unwatched, Watch};
 use crate::{Error, Result};
 
 /// A row that the model was not trained on.

@@ -7,7 +7,7 @@ use super::LabeledRow;
 use crate::Result;
 use crate::prevalence::priors::home;
 use crate::prevalence::{Calibration, softmax};
-use crate::watch::Watch;
+use crate::support::watch::Watch;
 
 /// The precision of the slope's normal prior, whose mean is 1.
 const SLOPE_PRECISION: f64 = 16.0;

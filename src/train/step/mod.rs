@@ -17,7 +17,7 @@ use super::loss::cross_entropy;
 use crate::arch::{AdaptiveBudget, TokenBudget};
 use crate::model::Batch;
 use crate::model::options::{Loss, Options, TrainingMethod, Updates};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 use crate::{Error, Result};
 
 /// How far `mrc` moves a row's embeddings toward another row, and how much of its label it mixes in.

@@ -13,7 +13,7 @@ use crate::arch::gru::{Gru, GruArchitecture};
 use crate::arch::{Network, StartingPoint, Untrained, Weights};
 use crate::model::options::TrainingDefaults;
 use crate::model::{Dropout, Tensors};
-use crate::sync::lock;
+use crate::support::sync::lock;
 
 #[derive(Deserialize)]
 struct Reference {

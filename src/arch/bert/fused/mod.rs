@@ -24,8 +24,8 @@ use crate::kernels::rows;
 use crate::kernels::slices::{contiguous, cut, with_slice};
 use crate::model::options::Tuning;
 use crate::model::{Batch, Dropout};
-use crate::sync::lock;
-use crate::watch::Stop;
+use crate::support::sync::lock;
+use crate::support::watch::Stop;
 
 /// A chunk has about this many tokens, which is enough for its matrix products to run at full
 /// speed.

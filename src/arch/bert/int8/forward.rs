@@ -12,8 +12,8 @@ use rayon::prelude::*;
 use super::PackedEncoder;
 use crate::kernels::{Attention, Kernel, Quantised, ROWS, aligned, rows};
 use crate::model::{AffineView, Batch, States};
-use crate::sync::lock;
-use crate::watch::Stop;
+use crate::support::sync::lock;
+use crate::support::watch::Stop;
 use crate::{Error, Result};
 
 /// This many tokens pass through a layer together. They are few enough to stay in the CPU's cache.

@@ -16,8 +16,8 @@ use crate::arch::{Architecture, Description, Input, Packing, ScoringForm, Weight
 use crate::kernels::Kernel;
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{Batch, States, Tokenize};
-use crate::sync::lock;
-use crate::watch::Stop;
+use crate::support::sync::lock;
+use crate::support::watch::Stop;
 
 /// Each thread takes about this many tokens through all the layers at once.
 const BATCH_TOKENS: usize = 128;

@@ -9,7 +9,7 @@ use crate::arch::bert::{Config, Encoder, Padding};
 use crate::kernels::sections::{SectionReader, SectionWriter, values};
 use crate::kernels::{Kernel, PackedLinear};
 use crate::model::{AffineView, Batch};
-use crate::watch::Stop;
+use crate::support::watch::Stop;
 
 pub struct PackedEncoder<'a> {
     pub(super) config: Config,

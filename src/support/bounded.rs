@@ -6,9 +6,10 @@ use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, SeqAccess, Visitor};
 
-use crate::error::within_limit;
-use crate::watch::Watch;
-use crate::{Error, Result, memory};
+use crate::support::error::within_limit;
+use crate::support::memory;
+use crate::support::watch::Watch;
+use crate::{Error, Result};
 
 /// A list that is refused as soon as it has more than `limit` items. `what` names their number.
 pub fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

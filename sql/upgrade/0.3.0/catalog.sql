@@ -1,0 +1,1 @@
+-- Who may use a model, and the backfill.

@@ -1,0 +1,1 @@
+-- Labels and groups of any type.

@@ -1,0 +1,1 @@
+-- Opinions and their accessors.
