@@ -19,4 +19,7 @@ COPY --from=build /src/target/package/*.deb /
 
 FROM $BASE
 RUN --mount=type=bind,from=package,target=/package \
-    dpkg --install /package/postgresql-"$PG_MAJOR"-pg-enn_*_"$(dpkg --print-architecture)".deb
+    apt-get update && \
+    apt-get install --yes --no-install-recommends \
+        /package/postgresql-"$PG_MAJOR"-pg-enn_*_"$(dpkg --print-architecture)".deb && \
+    rm -rf /var/lib/apt/lists/*

@@ -15,7 +15,8 @@ pub use labels::{Labels, MAX_LABEL_BYTES};
 pub(crate) use labels::{is_blank, is_invisible};
 pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};
 
-use crate::{Result, error::within_limit};
+use crate::Result;
+use crate::support::error::within_limit;
 
 /// This number is written into both stored forms of an opinion.
 const FORMAT: u8 = 1;

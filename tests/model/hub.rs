@@ -47,9 +47,30 @@ fn a_failing_hub_is_retried_resumed_or_reported_and_can_be_cancelled() {
         "tokenizer_config.json\": the hub answered 500 5 times",
     );
     assert_eq!(weights("test/busy").unwrap(), tiny("bert").weights);
+    assert_eq!(weights("test/limited").unwrap(), tiny("bert").weights);
     assert_refused(weights("test/roberta"), "test/roberta/model.safetensors");
     assert_eq!(weights("test/roberta").unwrap(), tiny("roberta").weights);
     assert_refused(Backbone::from_hub("test/stalled", &Recorder::cancelling_after(0)), "cancelled");
+}
+
+#[test]
+fn the_cache_is_where_the_first_variable_that_is_not_empty_says() {
+    if uploads().is_some() {
+        return assert_eq!(weights("test/bert").unwrap(), tiny("bert").weights);
+    }
+    for (hf_home, caches, expected) in [
+        ("mine", "caches", "mine/hub"),
+        ("", "caches", "caches/huggingface/hub"),
+        ("", "", ".cache/huggingface/hub"),
+    ] {
+        let hub = MockHub::start();
+        let [hf_home, caches] = [hf_home, caches].map(|folder| match folder {
+            "" => String::new(),
+            _ => hub.home.path().join(folder).display().to_string(),
+        });
+        hub.rerun_with(&[("HF_HUB_CACHE", ""), ("HF_HOME", &hf_home), ("XDG_CACHE_HOME", &caches)]);
+        assert!(hub.home.path().join(expected).join("models--test--bert").exists(), "{expected}");
+    }
 }
 
 #[test]
@@ -82,17 +103,24 @@ fn a_refusal_says_what_to_do_and_never_shows_the_token() {
 }
 
 #[test]
-fn the_proxy_is_used_unless_no_proxy_names_the_host() {
+fn the_proxy_is_used_unless_it_is_empty_or_no_proxy_names_the_host() {
     if uploads().is_some() {
-        let is_direct = env::var("NO_PROXY").unwrap().contains("127.0.0.1");
-        return assert_eq!(weights("test/bert").is_ok(), is_direct);
+        return assert_eq!(weights("test/bert").is_ok(), env::var("ROUTE").unwrap() == "direct");
     }
     // This proxy hangs up on everyone.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxy = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || listener.incoming().for_each(drop));
-    for hosts in ["localhost, 127.0.0.1", "localhost"] {
-        MockHub::start().rerun_with(&[("HTTP_PROXY", &proxy), ("NO_PROXY", hosts)]);
+    for (proxy, hosts, route) in [
+        (&*proxy, "localhost, 127.0.0.1", "direct"),
+        (&*proxy, "127.0.0.0/8", "direct"),
+        (&*proxy, "localhost", "proxy"),
+        (&*proxy, "", "proxy"),
+        ("", "", "direct"),
+    ] {
+        let variables =
+            [("ALL_PROXY", ""), ("HTTP_PROXY", proxy), ("NO_PROXY", hosts), ("ROUTE", route)];
+        MockHub::start().rerun_with(&variables);
     }
 }
 

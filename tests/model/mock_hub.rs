@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 use std::{env, fs, thread};
 
 use crate::support::in_project;
@@ -54,6 +55,7 @@ pub fn uploads() -> Option<PathBuf> {
 /// commit. Some models misbehave as their names say.
 fn serve(listener: &TcpListener, uploads: &Path) {
     let (mut stalled, mut busy_answers) = (Vec::new(), 0);
+    let mut first_limited = None;
     for mut stream in listener.incoming().flatten() {
         let lines = BufReader::new(&stream).lines().map_while(Result::ok);
         let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
@@ -82,6 +84,12 @@ fn serve(listener: &TcpListener, uploads: &Path) {
             ("busy", _) if busy_answers < 3 => {
                 busy_answers += 1;
                 empty(&format!("{} Busy\r\nretry-after: 0", [429, 503][busy_answers % 2]))
+            }
+            // Retries that ignore the quota come at once, and are used up before it is restored.
+            ("limited", _)
+                if first_limited.get_or_insert_with(Instant::now).elapsed().as_secs() < 1 =>
+            {
+                empty("429 Too Many Requests\r\nretry-after: 0\r\nratelimit: \"resolvers\";r=0;t=1")
             }
             ("failing", _) if file == "tokenizer_config.json" => {
                 empty("500 Internal Server Error\r\nretry-after: 0")

@@ -5,11 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use hf_hub::Repo;
-use ureq::Response;
-
-use super::client::Client;
-use super::{Outcome, is_word};
+use super::client::{Client, Response, header};
+use super::{Outcome, is_word, model_folder};
 use crate::model::MAX_WEIGHT_BYTES;
 use crate::support::error::within_limit;
 use crate::{Error, Result};
@@ -35,11 +32,12 @@ impl Download {
         let etag = word(&answer, "x-linked-etag").or_else(|| word(&answer, "etag"));
         let etag = etag.ok_or("the hub named no ETag")?;
         // The length of a redirect is its own, and not the file's.
-        let own_length = answer.header("content-length").filter(|_| answer.status() == 200);
-        let size = answer.header("x-linked-size").or(own_length).map(str::parse).transpose()?;
+        let own_length = header(&answer, "content-length").filter(|_| answer.status() == 200);
+        let size = header(&answer, "x-linked-size").or(own_length).map(str::parse).transpose()?;
         within_limit("its size in bytes", size.unwrap_or(0) as usize, MAX_WEIGHT_BYTES)?;
 
-        let lock = self.cache.join(".locks").join(self.model_folder()).join(format!("{etag}.lock"));
+        let lock =
+            self.cache.join(".locks").join(model_folder(&self.name)).join(format!("{etag}.lock"));
         let lock = File::create(with_folder(lock)?)?;
         lock.lock()?;
         let blob = self.place(&format!("blobs/{etag}"))?;
@@ -63,7 +61,7 @@ impl Download {
     fn record_absence(&self) -> Outcome<()> {
         let Some(commit) = &self.commit else { return Ok(()) };
         if self.client.head(&self.path(commit, "config.json"))?.status() == 404 {
-            let folder = self.cache.join(self.model_folder());
+            let folder = self.cache.join(model_folder(&self.name));
             return Err(format!(
                 "the hub answered 404 for the cached commit {commit}; remove {} to get the current one",
                 folder.display()
@@ -84,12 +82,12 @@ impl Download {
         // It starts at the last byte that is there, because an empty range is an error.
         let start = if size.is_some_and(|it| length > it) { 0 } else { length.saturating_sub(1) };
         let answer = self.client.get(&self.path(commit, &self.file), start)?;
-        part.set_len(match answer.status() {
+        part.set_len(match answer.status().as_u16() {
             200 => 0,
             206 => start,
             status => return Err(format!("the hub answered {status}").into()),
         })?;
-        let mut body = answer.into_reader();
+        let mut body = answer.into_body().into_reader();
         while io::copy(&mut body.by_ref().take(1 << 16), &mut part)? > 0 {
             within_limit("its size in bytes", part.metadata()?.len() as usize, MAX_WEIGHT_BYTES)?;
             self.client.check_wanted()?;
@@ -108,12 +106,8 @@ impl Download {
         format!("/{}/resolve/{revision}/{file}", self.name)
     }
 
-    fn model_folder(&self) -> String {
-        Repo::model(self.name.clone()).folder_name()
-    }
-
     fn place(&self, path: &str) -> Result<PathBuf> {
-        with_folder(self.cache.join(self.model_folder()).join(path))
+        with_folder(self.cache.join(model_folder(&self.name)).join(path))
     }
 }
 
@@ -125,7 +119,7 @@ fn with_folder(path: PathBuf) -> Result<PathBuf> {
 }
 
 /// A header's value, if it is safe as a file's name.
-fn word(answer: &Response, header: &str) -> Option<String> {
-    let word = answer.header(header)?.trim_start_matches("W/").trim_matches('"');
+fn word(answer: &Response, name: &str) -> Option<String> {
+    let word = header(answer, name)?.trim_start_matches("W/").trim_matches('"');
     is_word(word).then(|| word.to_owned())
 }

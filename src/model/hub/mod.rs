@@ -1,8 +1,8 @@
 //! Files from the Hugging Face hub, through the cache and the variables that its other clients use.
 //!
-//! The hf-hub crate names the cache's folders, but its own downloads do not serve. Up to 0.5 it looks
-//! for a file's revision in the answer to a GET, and mirrors give it only to a HEAD. Its 1.0 would
-//! link an async runtime and the Xet store, over a hundred crates, into the server.
+//! The hf-hub crate does not serve. Up to 0.5 it looks for a file's revision in the answer to a GET, and
+//! mirrors give it only to a HEAD. Its 1.0 would link an async runtime and the Xet store, over a hundred
+//! crates, into the server.
 
 mod client;
 mod download;
@@ -12,8 +12,6 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::{env, fs, thread};
-
-use hf_hub::{Cache, Repo};
 
 use self::client::Client;
 use self::download::Download;
@@ -44,8 +42,12 @@ impl Snapshot {
         if name.split('/').count() > 2 || !name.split('/').all(is_word) {
             return Err(Error::invalid("a hub name", "of the form owner/model", quoted(name)));
         }
-        let cache = variable("HF_HUB_CACHE")
-            .map_or_else(|| Cache::from_env().path().clone(), PathBuf::from);
+        let cache =
+            variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")));
+        let cache = cache.ok_or_else(|| Error::Download {
+            name: name.to_owned(),
+            cause: "the server's user has no home folder for the cache; set HF_HOME".to_owned(),
+        })?;
         let snapshot = Self { name: name.to_owned(), cache, commit: RefCell::new(None) };
         let cached = fs::read_to_string(snapshot.folder().join("refs/main")).ok();
         snapshot.commit.replace(cached.map(|it| it.trim().to_owned()).filter(|it| is_word(it)));
@@ -53,7 +55,7 @@ impl Snapshot {
     }
 
     fn folder(&self) -> PathBuf {
-        self.cache.join(Repo::model(self.name.clone()).folder_name())
+        self.cache.join(model_folder(&self.name))
     }
 
     /// Finds a file in the cache, or downloads it. Only the hub's 404 shows that it is absent.
@@ -100,6 +102,18 @@ impl Snapshot {
     pub fn failure(&self, file: &str, cause: impl ToString) -> Error {
         Error::Download { name: format!("{}/{file}", self.name), cause: cause.to_string() }
     }
+}
+
+/// The folder in which the hub's clients keep the cache and the token.
+fn home() -> Option<PathBuf> {
+    variable("HF_HOME").map(PathBuf::from).or_else(|| {
+        let caches = variable("XDG_CACHE_HOME").map(PathBuf::from);
+        Some(caches.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("huggingface"))
+    })
+}
+
+fn model_folder(name: &str) -> String {
+    format!("models--{}", name.replace('/', "--"))
 }
 
 /// Reads an environment variable, and trims the space around it. An empty one counts as unset.

@@ -1,4 +1,5 @@
-//! Which hosts are reached without the proxy. ureq reads the other proxy variables, but not this.
+//! Which hosts are reached without the proxy. ureq's own reading of `NO_PROXY` knows no networks, no ports
+//! and no subdomains of a bare name, all of which curl's users write.
 
 use std::net::Ipv4Addr;
 
