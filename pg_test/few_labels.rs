@@ -69,34 +69,6 @@ fn a_small_table_is_cross_validated_and_its_retrains_are_judged_fairly() {
 }
 
 #[test]
-fn a_space_before_every_label_is_kept_with_a_warning() {
-    let mut db = Db::with_task();
-    db.run("CREATE VIEW saved AS SELECT text, ' ' || label AS label FROM labeled");
-    db.run(&format!("CALL train_enn('m', 'saved', {WORDS})"));
-    assert!(db.notices().contains(r#"the label " negative" starts or ends with a space"#));
-    assert_eq!(db.text("SELECT enn_label(enn_opinion('good kind', 'm'))"), " positive");
-}
-
-#[test]
-fn labels_that_only_look_alike_are_an_error_that_shows_both() {
-    let mut db = Db::with_task();
-    for (usual, odd, shown) in [
-        ("'négatif'", "normalize('négatif', NFD)", r#""négatif" and "ne\u{301}gatif""#),
-        ("'bad'", r"E'\ufeffbad'", r#""bad" and "\u{feff}bad""#),
-        ("'bad'", r"E'bad\u200b'", r#""bad" and "bad\u{200b}""#),
-        ("'very bad'", r"E'very\u00a0bad'", r#""very bad" and "very\u{a0}bad""#),
-        ("'bad'", "'bad.'", r#""bad" and "bad.""#),
-        ("'1'", "'1.0'", r#""1" and "1.0""#),
-    ] {
-        db.run(&format!(
-            "CREATE OR REPLACE VIEW saved AS
-             SELECT text, CASE WHEN id % 2 = 0 THEN '1.1' WHEN id = 9 THEN {odd} ELSE {usual} END AS label FROM labeled"
-        ));
-        db.fails(&format!("CALL train_enn('m', 'saved', {WORDS})"), "22000", shown);
-    }
-}
-
-#[test]
 fn blank_labels_and_a_header_are_left_out() {
     let mut db = Db::with_task();
     db.run(r"INSERT INTO labeled (text, label) VALUES ('review', 'verdict'), ('good', ''), ('bad', E' \u200b')");

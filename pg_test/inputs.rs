@@ -80,15 +80,6 @@ fn fifty_megabytes_are_cut_and_never_held() {
 }
 
 #[test]
-fn labels_that_differ_only_in_case_or_spaces_are_named() {
-    let mut db = Db::with_task();
-    for label in ["Positive", "positive "] {
-        db.run(&format!("UPDATE labeled SET label = '{label}' WHERE id = 400"));
-        db.fails(&training("m", ""), "22000", &format!("\"positive\" and \"{label}\""));
-    }
-}
-
-#[test]
 fn every_kind_of_text_column_and_table_gives_the_same_model() {
     let mut db = Db::with_task();
     db.run(&format!(

@@ -17,6 +17,7 @@ mod fuzz;
 mod gpu;
 mod inputs;
 mod installation;
+mod labels;
 mod lifecycle;
 mod limits;
 mod methods;

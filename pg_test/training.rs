@@ -126,7 +126,7 @@ fn bad_input_is_named_and_makes_no_model() {
 #[test]
 fn evaluation_refuses_labels_that_the_model_lacks() {
     let mut db = Db::with_model();
-    db.run("UPDATE labeled SET label = 'neutral' WHERE id = 7");
+    db.run("UPDATE labeled SET label = 'neutral' WHERE id IN (7, 8)");
     db.fails("SELECT enn_evaluate('m', 'labeled')", "22023", "no label \"neutral\"");
     db.fails(
         "DELETE FROM labeled; SELECT enn_evaluate('m', 'labeled')",

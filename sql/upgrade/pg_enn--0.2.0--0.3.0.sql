@@ -2,5 +2,6 @@
 
 -- @include upgrade/0.3.0/catalog.sql
 -- @include upgrade/0.3.0/labels.sql
+-- @include 47_audit_any_type.sql
 -- @include upgrade/0.3.0/scoring.sql
 -- @include upgrade/0.3.0/prevalence.sql

@@ -1,6 +1,6 @@
 //! Which of two labels is the positive one, where the user has not said.
 
-use crate::opinion::Labels;
+use crate::opinion::{Labels, folded};
 use crate::support::error::quoted;
 
 const POSITIVE_NAMES: [&str; 8] = ["positive", "pos", "yes", "y", "true", "t", "1", "good"];
@@ -23,7 +23,7 @@ impl PositiveHints {
         }
         let [first, second] = &labels[..] else { return (None, None) };
         let meaning = |label: &String| {
-            let name = label.trim().to_lowercase();
+            let name = folded(label);
             i8::from(POSITIVE_NAMES.contains(&&*name)) - i8::from(NEGATIVE_NAMES.contains(&&*name))
         };
         // Of the numbers 1 and 2, or 1 and 5, the larger is the positive one.

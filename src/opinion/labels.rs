@@ -5,8 +5,8 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::MAX_CLASSES;
 use super::dirichlet::one_per_class;
+use super::{MAX_CLASSES, spelling};
 use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
@@ -22,13 +22,19 @@ impl Labels {
         (1..=classes).map(|class| class.to_string()).collect::<Vec<_>>().try_into()
     }
 
-    /// Finds the class of `label`. `owner` says whose labels these are, as in `model "reviews"`.
+    /// Finds the class of `label`, however it is spelled. `owner` says whose labels these are, as in
+    /// `model "reviews"`.
     pub fn class_of(&self, label: &str, owner: &str) -> Result<usize> {
-        self.0.iter().position(|known| known == label).ok_or_else(|| Error::UnknownLabel {
+        spelling::find(self, label).ok_or_else(|| Error::UnknownLabel {
             owner: owner.to_owned(),
             label: label.to_owned(),
             labels: self.0.clone(),
         })
+    }
+
+    /// Whether a table's cell holds no label, but a blank, a word for a missing value or a heading.
+    pub fn is_absent(&self, cell: &str) -> bool {
+        spelling::find(self, cell).is_none() && spelling::names_no_label(cell)
     }
 }
 
@@ -67,15 +73,4 @@ impl Deref for Labels {
     fn deref(&self) -> &[String] {
         &self.0
     }
-}
-
-/// Whether a character takes no room, as a byte order mark or a zero-width space does.
-pub(crate) fn is_invisible(character: char) -> bool {
-    matches!(character, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
-        || character.is_control() && !character.is_whitespace()
-}
-
-/// Whether a label shows nothing, as the cell of a spreadsheet that nobody filled in.
-pub(crate) fn is_blank(label: &str) -> bool {
-    label.chars().all(|character| character.is_whitespace() || is_invisible(character))
 }

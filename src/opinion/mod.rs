@@ -5,6 +5,7 @@ mod binary;
 mod dirichlet;
 mod labels;
 mod origin;
+mod spelling;
 mod text;
 
 pub use basis::Basis;
@@ -12,8 +13,8 @@ pub use binary::OpinionView;
 pub(crate) use dirichlet::one_per_class;
 pub use dirichlet::{Dirichlet, MAX_CLASSES};
 pub use labels::{Labels, MAX_LABEL_BYTES};
-pub(crate) use labels::{is_blank, is_invisible};
 pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};
+pub(crate) use spelling::{Census, folded, is_blank};
 
 use crate::Result;
 use crate::support::error::within_limit;

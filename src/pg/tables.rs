@@ -149,6 +149,7 @@ impl Column {
 /// A table of labeled texts, whose columns have been checked.
 pub struct Labeled {
     pub name: String,
+    pub label_column: String,
     /// Whether each row's `text` is that of a stored opinion.
     pub is_scored: bool,
     /// Whether the labels are floats or numerics, which must be whole.
@@ -181,6 +182,7 @@ impl Labeled {
     }
 
     fn reading(table: Relation, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
+        let label_column = label.to_owned();
         let label = table.column_of(
             label,
             &["text", "discrete", "number"],
@@ -196,7 +198,14 @@ impl Labeled {
         };
         let query =
             format!("SELECT {text}, {label}, {} FROM {} AS t", table.group(group)?, table.sql_name);
-        Ok(Self { name: table.sql_name, is_scored: false, are_numbers, label_type, query })
+        Ok(Self {
+            name: table.sql_name,
+            label_column,
+            is_scored: false,
+            are_numbers,
+            label_type,
+            query,
+        })
     }
 
     /// Lists the values of the label column's enum in their order, if it has one.

@@ -7,9 +7,8 @@ use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::labels::LabelList;
 use crate::model::{PositiveHints, cut};
-use crate::opinion::{Fingerprint, Labels, is_blank};
+use crate::opinion::{Census, Fingerprint, Labels, is_blank};
 use crate::support::error::{listed, quoted, within_limit};
 use crate::support::memory;
 use crate::support::watch::Watch;
@@ -42,10 +41,11 @@ pub struct Corpus {
     file: BufWriter<File>,
     folder: PathBuf,
     written: u64,
-    labels: LabelList,
+    labels: Census,
     /// The name of the label column, and what else is known of the labels.
     label_column: String,
     hints: PositiveHints,
+    deployed_labels: Vec<String>,
     labeled: Vec<Row>,
     outliers: Vec<Row>,
     blank: usize,
@@ -68,9 +68,10 @@ impl Corpus {
             file: BufWriter::new(file),
             folder: spool_folder.to_owned(),
             written: 0,
-            labels: LabelList::default(),
+            labels: Census::default(),
             label_column: "label".to_owned(),
             hints: PositiveHints::default(),
+            deployed_labels: Vec::new(),
             labeled: Vec::new(),
             outliers: Vec::new(),
             blank: 0,
@@ -79,8 +80,14 @@ impl Corpus {
     }
 
     #[cfg(feature = "pg")]
-    pub(crate) fn describe_labels(&mut self, column: &str, hints: PositiveHints) {
-        (self.label_column, self.hints) = (column.to_owned(), hints);
+    pub(crate) fn describe_labels(
+        &mut self,
+        column: &str,
+        hints: PositiveHints,
+        deployed: Vec<String>,
+    ) {
+        (self.label_column, self.hints, self.deployed_labels) =
+            (column.to_owned(), hints, deployed);
     }
 
     /// A row whose text or label is blank is skipped.
@@ -94,7 +101,7 @@ impl Corpus {
         if let Some(row) = self.spool(text)? {
             let class = self
                 .labels
-                .class_of(label)
+                .add(label, cut(text))
                 .or_else(|error| self.refuse_swapped(Some((text, label))).and(Err(error)))?;
             let key = group.map_or(row.key, hash);
             self.labeled.push(Row { key, class, grouped: group.is_some(), ..row });
@@ -168,7 +175,7 @@ impl Corpus {
         /// No table of labels that are really texts has more distinct texts than this.
         const COUNTED_ROWS: usize = 100_000;
         let (names, rows) =
-            (&self.labels.names, &self.labeled[..self.labeled.len().min(COUNTED_ROWS)]);
+            (self.labels.spellings(), &self.labeled[..self.labeled.len().min(COUNTED_ROWS)]);
         let texts = HashSet::<u64>::from_iter(rows.iter().map(|row| row.text_hash)).len();
         let text_bytes: usize = rows.iter().map(|row| usize::from(row.bytes)).sum();
         let label_bytes: usize = rows.iter().map(|row| names[usize::from(row.class)].len()).sum();
@@ -176,7 +183,7 @@ impl Corpus {
             refused.is_some_and(|(text, label)| label.len() > 10 * text.len().max(10));
         let are_varied = texts >= 2 && names.len() >= 2 * texts && label_bytes > text_bytes
             || names.len() >= texts.max(2) && label_bytes > 2 * text_bytes + 4 * rows.len();
-        let Some(example) = refused.map(|row| row.1).or(names.first().map(String::as_str)) else {
+        let Some(example) = refused.map(|row| row.1).or(names.first().copied()) else {
             return Ok(());
         };
         if are_varied || is_far_longer && names.len() >= texts {
@@ -202,17 +209,8 @@ impl Corpus {
         }
         let (labels, strays) = match &self.teacher {
             Some(teacher) => (self.require_variety(&teacher.labels)?, Vec::new()),
-            None => self.sort_labels()?,
+            None => self.sort_labels(watch)?,
         };
-        if !strays.is_empty() {
-            watch.warning(
-                &format!(
-                    "left out {}, since a label with a single row may be a header or a slip",
-                    listed(&strays)
-                ),
-                "If it is a real label, give it a second row.",
-            );
-        }
         let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
         Ok((
             Texts { file, folder: self.folder, teacher: self.teacher, hints: self.hints, strays },
@@ -235,17 +233,16 @@ impl Corpus {
         Err(Error::unsuitable(problem, "Training needs rows of at least two labels."))
     }
 
-    /// Gives the sorted labels, and those that were left out with their rows.
-    fn sort_labels(&mut self) -> Result<(Labels, Vec<String>)> {
+    /// Gives the sorted labels, and the strays that were left out with their rows.
+    fn sort_labels(&mut self, watch: &dyn Watch) -> Result<(Labels, Vec<String>)> {
         self.refuse_swapped(None)?;
-        let names = &self.labels.names;
-        let mut counts = vec![0; names.len()];
-        self.labeled.iter().for_each(|row| counts[usize::from(row.class)] += 1);
-        let strays = self.labels.strays(&counts, &self.label_column);
-        self.labeled.retain(|row| !strays.contains(&row.class.into()));
-        let strays = Vec::from_iter(strays.into_iter().map(|class| names[class].clone()));
-        let mut labels =
-            Vec::from_iter(names.iter().filter(|name| !strays.contains(name)).cloned());
+        let declared = [&self.deployed_labels[..], &self.hints.order].concat();
+        let classes = self.labels.classes(&self.label_column, &declared);
+        classes.warnings.iter().for_each(|(message, hint)| watch.warning(message, hint));
+        let mut labels = Vec::from_iter(classes.names.iter().flatten().cloned());
+        // Whole numbers by value, and anything else by its bytes.
+        labels.sort_by_cached_key(|label| (label.parse::<i64>().ok(), label.clone()));
+        labels.dedup();
         if labels.len() < 2 {
             let problem = match &labels[..] {
                 [] => "the labeled table is empty: no row has both a text and a label".to_owned(),
@@ -254,12 +251,12 @@ impl Corpus {
             return Err(Error::unsuitable(problem, "Training needs rows of at least two labels."));
         }
 
-        // Whole numbers by value, and anything else by its bytes.
-        labels.sort_by_cached_key(|label| (label.parse::<i64>().ok(), label.clone()));
-        let place = |label| labels.iter().take_while(|&sorted| sorted != label).count() as u16;
-        let places: Vec<u16> = names.iter().map(place).collect();
-        self.labeled.iter_mut().for_each(|row| row.class = places[usize::from(row.class)]);
-        Ok((labels.try_into()?, strays))
+        let place = |name: &Option<String>| labels.iter().position(|it| Some(it) == name.as_ref());
+        let places = Vec::from_iter(classes.names.iter().map(place));
+        self.labeled.retain_mut(|row| {
+            places[usize::from(row.class)].inspect(|&place| row.class = place as u16).is_some()
+        });
+        Ok((labels.try_into()?, classes.strays))
     }
 }
 

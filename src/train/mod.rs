@@ -8,7 +8,6 @@ mod density;
 mod fit;
 mod frozen;
 mod holdout;
-mod labels;
 mod logistic;
 mod loss;
 mod plan;

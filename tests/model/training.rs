@@ -139,10 +139,6 @@ fn tables_that_cannot_be_learned_from_are_refused() {
     assert_refused(train(&rows, json!({"positive_label": "good"})), r#"has no label "good""#);
     assert_refused(train(&rows, json!({"max_tokens": 64})), "from 3 to 20, not 64");
     assert_refused(train(&rows, json!({"max_memory_mb": 1})), "max_memory_mb");
-    assert_refused(
-        corpus(&rows, &[]).add_labeled("good", "Positive ", None),
-        r#""positive" and "Positive ""#,
-    );
 }
 
 #[test]

@@ -1,1 +1,1 @@
--- Labels and groups of any type.
+-- Training and labeling.

@@ -13,6 +13,7 @@ use crate::pg::runtime::{self, Interrupts};
 use crate::pg::scorer::{self, TextPrefix};
 use crate::pg::server::aggregate::{GroupMemory, Internal, Unused};
 use crate::pg::server::call::{Call, export};
+use crate::pg::server::printed::Printed;
 use crate::pg::server::text::Literal;
 use crate::pg::server::value::{Borrowed, Bytea, Encoded, Received, sql_type};
 use crate::prevalence::{Audit, FinishedAudit, Sketch};
@@ -21,6 +22,7 @@ sql_type!(FinishedAudit = "prevalence_audit");
 
 export!(enn_audit_in, enn_audit_out, enn_audit_receive, enn_adjust);
 export!(enn_audit_opinion, enn_audit_text, enn_audit_audit, enn_finish_audit);
+export!(enn_audit_opinion_any, enn_audit_text_any);
 export!(enn_combine_audits, enn_serialize_audit, enn_deserialize_audit);
 
 fn read(bytes: &[u8], code: Code) -> Result<FinishedAudit> {
@@ -93,8 +95,7 @@ impl State {
         if !self.audit.knows(opinion) {
             self.audit.merge(&audit_for(opinion)?)?;
         }
-        // A spreadsheet saves a row that nobody checked with a blank label.
-        let checked = checked.as_deref().filter(|label| !crate::opinion::is_blank(label));
+        let checked = checked.as_deref().filter(|it| !self.audit.totals().labels().is_absent(it));
         self.audit.add(opinion, checked, group.as_deref())?;
         self.claim_memory()
     }
@@ -175,6 +176,37 @@ fn enn_audit_text<'call>(
         state.claim_memory()
     }?;
     Ok(Some(group))
+}
+
+fn enn_audit_opinion_any<'call>(
+    call: &'call Call,
+    group: Option<Group<'call>>,
+    opinion: Option<Opinion>,
+    checked: Option<Printed>,
+    group_id: Option<Printed>,
+) -> Result<Option<Group<'call>>> {
+    enn_audit_opinion(call, group, opinion, checked.map(|it| it.text), group_name(group_id)?)
+}
+
+fn enn_audit_text_any<'call>(
+    call: &'call Call,
+    group: Option<Group<'call>>,
+    body: Option<TextPrefix>,
+    checked: Option<Printed>,
+    group_id: Option<Printed>,
+) -> Result<Option<Group<'call>>> {
+    enn_audit_text(call, group, body, checked.map(|it| it.text), group_name(group_id)?)
+}
+
+/// A float or a `numeric` in the place of the group is more likely a weight.
+fn group_name(group_id: Option<Printed>) -> Result<Option<String>> {
+    if group_id.as_ref().is_some_and(|it| it.is_fractional) {
+        let message = "the group of an audit cannot be a float or a numeric";
+        return Err(
+            Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message).with_hint("Cast it to text.")
+        );
+    }
+    Ok(group_id.map(|it| it.text))
 }
 
 fn enn_audit_audit<'call>(

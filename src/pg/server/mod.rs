@@ -15,6 +15,7 @@ pub mod array;
 pub mod call;
 pub mod local;
 pub mod lock;
+pub mod printed;
 pub mod procedure;
 pub mod report;
 pub mod rows;

@@ -17,7 +17,6 @@ use crate::pg::runtime;
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::tables::{Labeled, Outliers, Unlabeled};
-use crate::support::error::quoted;
 use crate::support::watch::Watch;
 use crate::train::{self, Holdout, Options, Trained};
 
@@ -52,16 +51,17 @@ fn enn_train(
 
     let order = if let Rows::Labeled(table) = &rows { table.enum_order()? } else { Vec::new() };
     let hints = PositiveHints { deployed: deployed_positive(&model)?, order };
+    let deployed =
+        Version::find(&model, None)?.map_or(Vec::new(), |it| it.manifest.labels.to_vec());
 
     let source = rows.source();
     let run = Run::start(call, &model, &source)?;
     let mut corpus = run.step("reading", |_| rows.read(outliers.as_ref()))?;
-    corpus.describe_labels(&label_column, hints);
+    corpus.describe_labels(&label_column, hints, deployed);
     let trained = run.step("loading", |watch| {
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
     describe(&trained.holdout, &options);
-    warn_of_padding(&trained.checkpoint.manifest.labels);
     run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
 }
 
@@ -79,16 +79,6 @@ fn describe(holdout: &Holdout, options: &Options) {
         report::warning(
             &caveat,
             "Check the labels, and label more rows. enn_suggest() says which.",
-        );
-    }
-}
-
-/// Labels are kept as the table has them, so that they equal its own. But nobody sees such spaces.
-fn warn_of_padding(labels: &[String]) {
-    if let Some(label) = labels.iter().find(|label| label.trim() != *label) {
-        report::warning(
-            &format!("the label {} starts or ends with a space, which is kept", quoted(label)),
-            "If that is not meant, train from a view that trims the labels.",
         );
     }
 }
