@@ -28,6 +28,7 @@ mod prevalence;
 mod prevalence_calibration;
 mod random_queries;
 mod readers;
+mod retraining;
 mod routing;
 mod scoring;
 mod security;

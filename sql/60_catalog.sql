@@ -52,6 +52,7 @@ CREATE TABLE enn.version_entry (
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     created_by text NOT NULL,
     dropped_at timestamptz,
+    training_record text,
     PRIMARY KEY (model, version)
 );
 COMMENT ON TABLE enn.version_entry IS

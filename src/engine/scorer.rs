@@ -44,7 +44,7 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Self> {
-        let cache = cache.map(|cache| (cache, origin.fingerprint()));
+        let cache = cache.map(|cache| (cache, manifest.cache_key()));
         let model = Loaded::open(architecture, manifest, store, cache, runtime, watch)?;
         Ok(Self { origin, model: Arc::new(model) })
     }

@@ -43,21 +43,41 @@ impl Measure {
 }
 
 impl Evaluation {
+    /// The share of the rows that a resample has.
+    fn shrinkage(&self) -> f64 {
+        let [labeled, outliers] = self.sizes();
+        (RESAMPLED_ROWS as f64 / labeled.max(outliers) as f64).min(1.0)
+    }
+
+    /// Evaluations of the same rows get the same resamples.
+    fn resamples(&self, watch: &dyn Watch) -> Result<Vec<Report>> {
+        let random = &mut ChaCha8Rng::seed_from_u64(0);
+        let resample = |_| {
+            watch.check()?;
+            let [labeled, outliers] = self.sizes().map(|rows| {
+                let drawn = (rows as f64 * self.shrinkage()).ceil() as usize;
+                Vec::from_iter((0..drawn).map(|_| random.random_range(0..rows)))
+            });
+            self.of_rows(&labeled, &outliers).report()
+        };
+        (0..RESAMPLES).map(resample).collect()
+    }
+
+    /// The paired bootstrap, for a figure of two models that were evaluated on the same rows.
+    pub(crate) fn std_error_of_difference(
+        &self,
+        other: &Self,
+        figure: fn(&Report) -> f64,
+        watch: &dyn Watch,
+    ) -> Result<f64> {
+        let pairs = self.resamples(watch)?.into_iter().zip(other.resamples(watch)?);
+        Ok((self.shrinkage() * pairs.map(|(own, other)| figure(&own) - figure(&other)).variance())
+            .sqrt())
+    }
+
     pub fn measures(&self, watch: &dyn Watch) -> Result<Vec<Measure>> {
         let (report, [labeled, outliers]) = (self.report()?, self.sizes());
-        let shrinkage = (RESAMPLED_ROWS as f64 / labeled.max(outliers) as f64).min(1.0);
-        let random = &mut ChaCha8Rng::seed_from_u64(0);
-        let mut resamples: Vec<Report> = Vec::new();
-        for _ in 0..RESAMPLES {
-            watch.check()?;
-            let [labeled, outliers] = [labeled, outliers].map(|rows| {
-                Vec::from_iter(
-                    (0..(rows as f64 * shrinkage).ceil() as usize)
-                        .map(|_| random.random_range(0..rows)),
-                )
-            });
-            resamples.push(self.of_rows(&labeled, &outliers).report()?);
-        }
+        let (shrinkage, resamples) = (self.shrinkage(), self.resamples(watch)?);
         let measure = |(i, (name, value)): (usize, (&'static str, f64))| {
             let variance = shrinkage * resamples.iter().map(|it| it.rows()[i].1).variance();
             let (rows, most) = match name {

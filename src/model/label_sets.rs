@@ -13,6 +13,9 @@ use crate::{Error, Result};
 /// Of more scores than this, only evenly spaced ones are kept.
 const MAX_SCORES: usize = 500;
 
+/// This many new rows replace the earlier scores. Fewer count for their share of this number.
+const ROWS_TO_REPLACE: usize = 100;
+
 /// Above this vacuity, a model knows so little of a text that it rules no label out.
 const HOPELESS_VACUITY: f64 = 0.99;
 
@@ -23,6 +26,10 @@ pub struct LabelScores {
     /// Score i of m, counting from 1, is the one of rank ⌈i·rows/m⌉.
     #[serde(deserialize_with = "scores")]
     scores: Vec<f32>,
+    /// If a few rows only nudged the scores, these are the ones that they started from. A nightly
+    /// calibration sees mostly the same rows again, and must not count them twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_update: Option<Box<Self>>,
 }
 
 fn scores<'de, D: Deserializer<'de>>(scores: D) -> Result<Vec<f32>, D::Error> {
@@ -44,7 +51,35 @@ impl LabelScores {
         all.sort_unstable_by(f32::total_cmp);
         let kept = all.len().min(MAX_SCORES);
         let scores = Vec::from_iter((1..=kept).map(|i| all[(i * all.len()).div_ceil(kept) - 1]));
-        (kept > 0).then_some(Self { rows: all.len() as u32, scores })
+        (kept > 0).then_some(Self { rows: all.len() as u32, scores, before_update: None })
+    }
+
+    /// Gives the scores after a calibration on `rows`.
+    pub(crate) fn updated(earlier: Option<&Self>, rows: &[LabeledRow]) -> Option<Self> {
+        let earlier = earlier.map(|it| it.before_update.as_deref().unwrap_or(it));
+        let new = Self::of(rows)?;
+        let Some(earlier) = earlier.filter(|it| rows.len() < ROWS_TO_REPLACE && new.rows < it.rows)
+        else {
+            return Some(new);
+        };
+        let earlier_weight = (ROWS_TO_REPLACE - rows.len()).min(earlier.rows as usize) as f64;
+        let each = earlier_weight / earlier.scores.len() as f64;
+        let mut pooled = Vec::from_iter(earlier.scores.iter().map(|&score| (score, each)));
+        pooled.extend(new.scores.iter().map(|&score| (score, 1.0)));
+        pooled.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut total = 0.0;
+        for (_, weight) in &mut pooled {
+            total += *weight;
+            *weight = total;
+        }
+        let count = earlier.rows.saturating_add(new.rows);
+        let kept = (count as usize).min(MAX_SCORES);
+        let quantile = |i: usize| {
+            let place = pooled.partition_point(|it| it.1 < total * i as f64 / kept as f64 - 1e-9);
+            pooled[place.min(pooled.len() - 1)].0
+        };
+        let scores = (1..=kept).map(quantile).collect();
+        Some(Self { rows: count, scores, before_update: Some(Box::new(earlier.clone())) })
     }
 
     /// The number of held-out rows that `level` needs.
@@ -69,6 +104,7 @@ impl LabelScores {
     }
 
     pub(super) fn validate(&self) -> Result<()> {
+        self.before_update.iter().try_for_each(|earlier| earlier.validate())?;
         let is_possible = (1..=self.rows as usize).contains(&self.scores.len())
             && self.scores[0] >= 0.0
             && self.scores.is_sorted();

@@ -172,8 +172,7 @@ pub struct Manifest {
     /// How the model did on held-out rows with true labels, which sets of labels need.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_scores: Option<LabelScores>,
-    /// A cross-validated model was trained on every row. These sorted, short hashes of their texts tell a
-    /// later run which of its rows are a fair test of this version.
+    /// Release 0.2.0 kept here the sorted, short hashes of the texts of a cross-validated model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trained_rows: Option<Vec<u16>>,
 }

@@ -2,6 +2,7 @@
 //! of one can be turned into that of another, with no scoring.
 
 use serde_json::json;
+use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::{LabelScores, Manifest, VacuityScale};
 use crate::metrics::alarm_threshold;
@@ -12,6 +13,9 @@ use crate::{Error, Result};
 
 /// Fewer labeled rows than this cannot replace a calibration, and only update it.
 const ROWS_TO_REPLACE: usize = 400;
+
+/// Fewer rows than this cannot place a flag that a twentieth of them should exceed.
+const ROWS_TO_MOVE_THE_FLAG: usize = 30;
 
 /// A refitted flag keeps the rate that the model had on its held-out rows, within this range.
 const FALSE_ALARM_RATES: [f64; 2] = [0.01, 0.05];
@@ -29,6 +33,19 @@ impl Manifest {
             json!([max_tokens, pooling, activation, mc_dropout, clean, truncation, self.merged]);
         let thresholds = cascade.map(|it| [it.min_margin, it.max_vacuity_log_odds]);
         Fingerprint::of(json!([files, reading, scale, thresholds]).to_string().as_bytes())
+    }
+
+    /// Identifies all that decides the packed form of the model.
+    pub fn cache_key(&self) -> Fingerprint {
+        let layout = json!([self.weights().to_string(), self.architecture, self.labels.len()]);
+        Fingerprint::of(layout.to_string().as_bytes())
+    }
+
+    /// Whether the calibration was fitted to groups. Release 0.2.0 also counted the groups of rows that
+    /// only updated it, and a general model's groups are not the user's.
+    pub fn has_fitted_groups(&self) -> bool {
+        let fitted = self.before_update.as_deref().unwrap_or(&self.calibration);
+        fitted.has_groups() && !fitted.is_for_new_sites()
     }
 
     /// Makes a sketch of no rows, for the version that has this manifest.
@@ -86,12 +103,11 @@ impl Manifest {
         } else if original.is_for_new_sites() {
             new.site =
                 new.audit(&rows, watch)?.adjustment(watch)?.and_then(|it| it.site()).map(Box::new);
-            new.calibration = original.clone().with_groups_of(&rows);
         } else {
             new.calibration = original.updated(&rows, watch)?;
             new.before_update = Some(Box::new(original.clone()));
         }
-        new.label_scores = LabelScores::of(&rows);
+        new.label_scores = LabelScores::updated(self.label_scores.as_ref(), &rows);
         new.format = Self::FORMAT;
         Ok(new)
     }
@@ -108,11 +124,19 @@ impl Manifest {
         Ok(audit)
     }
 
+    /// Many rows set the flag anew. Fewer do so only if chance cannot explain how many of them it flags.
     /// Blank rows are flagged whatever the threshold, and say nothing of it.
     fn refit_flag(&mut self, rows: &[LabeledRow]) {
         let [least, most] = FALSE_ALARM_RATES;
         let rate = self.calibration.false_alarm_rate().map_or(most, |rate| rate.clamp(least, most));
         let rows = rows.iter().map(|row| &row.dirichlet).filter(|it| it.vacuity() < 1.0);
+        let (count, flagged) =
+            (rows.clone().count(), rows.clone().filter(|it| self.is_ood(it)).count());
+        if count < ROWS_TO_MOVE_THE_FLAG
+            || count < ROWS_TO_REPLACE && is_plausible(flagged, count, rate)
+        {
+            return;
+        }
         if let Some(fading) = &mut self.fading {
             *fading = fading.refitted(rows, rate).unwrap_or_else(|| fading.clone());
         } else {
@@ -121,4 +145,12 @@ impl Manifest {
             self.ood_threshold = threshold.unwrap_or(self.ood_threshold);
         }
     }
+}
+
+/// The exact binomial test of a rate, at 1% on each side.
+fn is_plausible(flagged: usize, rows: usize, rate: f64) -> bool {
+    Binomial::new(rate, rows as u64).is_ok_and(|by_chance| {
+        let at_least = flagged.checked_sub(1).map_or(1.0, |fewer| by_chance.sf(fewer as u64));
+        at_least.min(by_chance.cdf(flagged as u64)) > 0.01
+    })
 }

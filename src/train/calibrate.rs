@@ -115,9 +115,6 @@ impl Calibrator<'_> {
         })?;
         let manifest = &mut checkpoint.manifest;
         set_alarm(manifest, &fitted.labeled, options)?;
-        let mut hashes = Vec::from_iter(split.training.iter().map(Row::short_hash));
-        hashes.sort_unstable();
-        manifest.trained_rows = Some(hashes);
 
         let rows = split.training.iter().copied().zip(fitted.labeled).zip(fitted.can_be_judged);
         let signals;
@@ -134,8 +131,12 @@ impl Calibrator<'_> {
         signals: Vec<Option<Signals>>,
         outliers: &[Option<Signals>],
     ) -> Result<(Report, Holdout)> {
+        let outlier_signals = outliers.to_vec();
         if signals.is_empty() {
-            return Ok((Report::UNKNOWN, Holdout { split, signals, measures: Vec::new() }));
+            return Ok((
+                Report::UNKNOWN,
+                Holdout { split, signals, outlier_signals, measures: Vec::new() },
+            ));
         }
         let labeled = |(row, signals): (&Row, &Option<Signals>)| {
             let dirichlet = manifest.dirichlet(signals.as_ref())?;
@@ -155,7 +156,7 @@ impl Calibrator<'_> {
             split.evaluation(manifest, split.validation.iter().zip(&signals), outliers)?;
         Ok((
             evaluation.report()?,
-            Holdout { split, signals, measures: evaluation.measures(self.watch)? },
+            Holdout { split, signals, outlier_signals, measures: evaluation.measures(self.watch)? },
         ))
     }
 }

@@ -22,18 +22,20 @@ pub const MAX_ROWS: usize = 5_000_000;
 pub(super) struct Row {
     /// The hash of the group, or of the text where there is none. It decides the split.
     pub key: u64,
-    text_hash: u64,
+    pub text_hash: u64,
     pub class: u16,
     pub grouped: bool,
     pub bytes: u16,
     offset: u64,
 }
 
-impl Row {
-    /// A hash of the text that is too short to give it away.
-    pub fn short_hash(&self) -> u16 {
-        self.text_hash as u16
-    }
+/// What is known of the labeled table beside its rows.
+#[derive(Default)]
+pub(crate) struct TableFacts {
+    pub label_column: String,
+    pub group_column: Option<String>,
+    pub hints: PositiveHints,
+    pub deployed_labels: Vec<String>,
 }
 
 pub struct Corpus {
@@ -42,10 +44,7 @@ pub struct Corpus {
     folder: PathBuf,
     written: u64,
     labels: Census,
-    /// The name of the label column, and what else is known of the labels.
-    label_column: String,
-    hints: PositiveHints,
-    deployed_labels: Vec<String>,
+    facts: TableFacts,
     labeled: Vec<Row>,
     outliers: Vec<Row>,
     blank: usize,
@@ -69,9 +68,7 @@ impl Corpus {
             folder: spool_folder.to_owned(),
             written: 0,
             labels: Census::default(),
-            label_column: "label".to_owned(),
-            hints: PositiveHints::default(),
-            deployed_labels: Vec::new(),
+            facts: TableFacts::default(),
             labeled: Vec::new(),
             outliers: Vec::new(),
             blank: 0,
@@ -80,14 +77,8 @@ impl Corpus {
     }
 
     #[cfg(feature = "pg")]
-    pub(crate) fn describe_labels(
-        &mut self,
-        column: &str,
-        hints: PositiveHints,
-        deployed: Vec<String>,
-    ) {
-        (self.label_column, self.hints, self.deployed_labels) =
-            (column.to_owned(), hints, deployed);
+    pub(crate) fn describe(&mut self, facts: TableFacts) {
+        self.facts = facts;
     }
 
     /// A row whose text or label is blank is skipped.
@@ -212,11 +203,10 @@ impl Corpus {
             None => self.sort_labels(watch)?,
         };
         let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
-        Ok((
-            Texts { file, folder: self.folder, teacher: self.teacher, hints: self.hints, strays },
-            labels,
-            self.labeled,
-        ))
+        let TableFacts { hints, group_column, .. } = self.facts;
+        let texts =
+            Texts { file, folder: self.folder, teacher: self.teacher, hints, group_column, strays };
+        Ok((texts, labels, self.labeled))
     }
 
     fn require_variety(&self, labels: &Labels) -> Result<Labels> {
@@ -236,8 +226,8 @@ impl Corpus {
     /// Gives the sorted labels, and the strays that were left out with their rows.
     fn sort_labels(&mut self, watch: &dyn Watch) -> Result<(Labels, Vec<String>)> {
         self.refuse_swapped(None)?;
-        let declared = [&self.deployed_labels[..], &self.hints.order].concat();
-        let classes = self.labels.classes(&self.label_column, &declared);
+        let declared = [&self.facts.deployed_labels[..], &self.facts.hints.order].concat();
+        let classes = self.labels.classes(&self.facts.label_column, &declared);
         classes.warnings.iter().for_each(|(message, hint)| watch.warning(message, hint));
         let mut labels = Vec::from_iter(classes.names.iter().flatten().cloned());
         // Whole numbers by value, and anything else by its bytes.
@@ -277,6 +267,7 @@ pub(super) struct Texts {
     folder: PathBuf,
     pub teacher: Option<Teacher>,
     pub hints: PositiveHints,
+    pub group_column: Option<String>,
     /// The labels that were left out.
     pub strays: Vec<String>,
 }

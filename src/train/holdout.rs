@@ -2,20 +2,18 @@
 
 use super::calibrate::HoldoutScoring;
 use super::corpus::Row;
-use super::split::{Split, VALIDATION_SHARE};
+use super::split::Split;
 use crate::Result;
 use crate::engine::{Runtime, Scorer};
 use crate::metrics::{Evaluation, Measure, Report};
 use crate::model::{Manifest, Signals};
 use crate::support::watch::Watch;
 
-/// Fewer rows than this cannot show that one version is better than another.
-const MIN_COMPARED_ROWS: usize = 20;
-
 pub struct Holdout {
     pub(super) split: Split,
     /// The new model's signals for `split.validation`, from weights that did not train on them.
     pub(super) signals: Vec<Option<Signals>>,
+    pub(super) outlier_signals: Vec<Option<Signals>>,
     pub(super) measures: Vec<Measure>,
 }
 
@@ -51,34 +49,6 @@ impl Holdout {
         self.split
             .evaluation(scorer.manifest(), validation.iter().zip(&signals), &outliers)?
             .report()
-    }
-
-    /// Measures another model and the new one on the validation rows that the other was not trained on,
-    /// and counts those. It gives `None` if they are too few.
-    pub fn compare(
-        &self,
-        other: &Scorer,
-        new: &Manifest,
-        runtime: &Runtime,
-        watch: &dyn Watch,
-    ) -> Result<Option<([Report; 2], usize)>> {
-        let is_unseen = |(row, _): &(&Row, _)| match &other.manifest().trained_rows {
-            Some(hashes) => hashes.binary_search(&row.short_hash()).is_err(),
-            None => row.key as f64 <= VALIDATION_SHARE * u64::MAX as f64,
-        };
-        let (rows, own): (Vec<Row>, Vec<_>) =
-            self.split.validation.iter().zip(&self.signals).filter(is_unseen).unzip();
-        if rows.len() < MIN_COMPARED_ROWS {
-            return Ok(None);
-        }
-        let others = HoldoutScoring::new(&self.split, rows.len(), watch)
-            .map(&rows, |texts| other.signals(texts, runtime, watch))?;
-        let old =
-            self.split.evaluation(other.manifest(), rows.iter().zip(&others), &[])?.report()?;
-        Ok(Some((
-            [old, self.split.evaluation(new, rows.iter().zip(own), &[])?.report()?],
-            rows.len(),
-        )))
     }
 
     /// Says why the model should not be trusted, if it should not.

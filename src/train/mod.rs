@@ -7,10 +7,12 @@ mod corpus;
 mod density;
 mod fit;
 mod frozen;
+mod guard;
 mod holdout;
 mod logistic;
 mod loss;
 mod plan;
+mod record;
 mod split;
 mod step;
 mod suggest;
@@ -18,10 +20,11 @@ mod temperature;
 mod trainable;
 mod word_profiles;
 
-#[cfg(feature = "pg")]
-pub(crate) use corpus::Teacher;
 pub use corpus::{Corpus, MAX_ROWS};
+#[cfg(feature = "pg")]
+pub(crate) use corpus::{TableFacts, Teacher};
 pub use holdout::Holdout;
+pub use record::TrainingRecord;
 pub use suggest::{Reason, Suggester, Suggestion};
 pub use trainable::TrainableModel;
 pub use word_profiles::ReadMeOfTexts;
@@ -46,6 +49,7 @@ pub struct Trained {
     /// The model's figures on the validation rows. They are NaN if nothing could validate it.
     pub metrics: Report,
     pub holdout: Holdout,
+    pub record: TrainingRecord,
 }
 
 /// `options` must have been parsed with the defaults of `start`.
@@ -113,7 +117,9 @@ pub fn train(
         runtime.run(watch, |_| store(weights, head, &mut checkpoint))?;
         calibrator.on_held_out_rows(split, &mut checkpoint)?
     };
-    Ok(Trained { checkpoint, metrics, holdout })
+    let macro_f1 = Some(metrics.macro_f1).filter(|it| !it.is_nan());
+    let record = TrainingRecord::of(&holdout.split, macro_f1, options.teacher.clone());
+    Ok(Trained { checkpoint, metrics, holdout, record })
 }
 
 /// Puts a head on the network, and trains both by gradient descent.

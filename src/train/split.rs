@@ -2,6 +2,7 @@
 //! changed table never validates on rows that an earlier version trained on.
 
 use super::corpus::{Corpus, Row, Texts};
+use super::record::share_of;
 use crate::arch::TrainingRows;
 use crate::model::clean;
 use crate::model::options::{Freezing, Options};
@@ -13,7 +14,7 @@ use crate::{Error, Result};
 
 pub(super) const VALIDATION_SHARE: f64 = 0.1;
 /// Groups are few, and prevalence is calibrated on those held out.
-const GROUPED_VALIDATION_SHARE: f64 = 0.2;
+pub(super) const GROUPED_VALIDATION_SHARE: f64 = 0.2;
 
 /// A tiny table may hash no row into its share. It then gives up this many, or a fifth.
 const MIN_VALIDATION_ROWS: usize = 10;
@@ -41,6 +42,8 @@ pub(super) struct Split {
     pub is_frozen: bool,
     pub texts: Texts,
     pub labels: Labels,
+    /// The number of labeled rows, on both sides.
+    pub rows: usize,
     pub training: Vec<Row>,
     /// An epoch draws each row of a class this many times, which oversamples the rare classes.
     pub repeats: Vec<usize>,
@@ -85,6 +88,7 @@ impl Split {
             is_frozen,
             texts,
             labels,
+            rows,
             training,
             weights: (0..classes).map(weight).collect(),
             repeats,
@@ -100,6 +104,14 @@ impl Split {
     pub fn text_as_read(&self, row: &Row) -> Result<String> {
         let text = self.texts.read(row)?;
         Ok(if self.is_cleaned { clean(&text).into_owned() } else { text })
+    }
+
+    /// Lists the distinct hashes of the training texts, in order.
+    pub fn training_hashes(&self) -> Vec<u64> {
+        let mut hashes = Vec::from_iter(self.training.iter().map(|row| row.text_hash));
+        hashes.sort_unstable();
+        hashes.dedup();
+        hashes
     }
 
     /// Each class's share of the rows that are drawn, with half a row added so that none is zero.
@@ -183,7 +195,7 @@ fn hold_out_both(
 fn hold_out(rows: &mut Vec<Row>, share: f64, most: usize) -> Vec<Row> {
     rows.sort_unstable();
     let fewest = MIN_VALIDATION_ROWS.min(rows.len().div_ceil(5).max(2)).min(rows.len() / 2);
-    let by_share = (share * u64::MAX as f64) as u64;
+    let by_share = share_of(share);
     let last_key = rows[..fewest].last().map_or(by_share, |row| row.key.max(by_share));
     let held = rows.partition_point(|row| row.key <= last_key);
     rows.drain(..held).take(most).collect()

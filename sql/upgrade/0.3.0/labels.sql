@@ -1,1 +1,3 @@
 -- Training and labeling.
+
+ALTER TABLE enn.version_entry ADD training_record text;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Deploy;
+use super::{Deploy, KEEP_VERSIONS};
 use crate::{Error, Result};
 
 /// It notes which keys it was asked for, so that it can refuse the rest.
@@ -53,7 +53,7 @@ impl<'a> Keys<'a> {
     }
 
     pub fn keep_versions(&mut self) -> Result<usize> {
-        Ok(self.whole("keep_versions", 1..=10_000)?.unwrap_or(5))
+        Ok(self.whole("keep_versions", 1..=10_000)?.unwrap_or(KEEP_VERSIONS))
     }
 
     /// A JSON null asks for the default, as an SQL NULL does.

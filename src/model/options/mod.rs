@@ -69,6 +69,9 @@ pub enum Deploy {
     Never,
 }
 
+/// The default of the option `keep_versions`.
+pub const KEEP_VERSIONS: usize = 5;
+
 /// When the encoder stays frozen, and only a head is trained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freezing {

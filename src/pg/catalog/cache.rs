@@ -1,8 +1,9 @@
 //! Removing the cache files of versions that are gone.
 
-use super::select;
+use super::lookup::read_origin;
+use super::{manifest_of, select};
 use crate::engine::Cache;
-use crate::opinion::Fingerprint;
+use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::Result;
 use crate::pg::folders;
 use crate::pg::server::session;
@@ -13,9 +14,9 @@ pub fn of_this_database() -> Cache {
 
 /// Removes the files of versions that were just dropped, unless another version has the same
 /// weights. Connections that have one open go on using it, and a rollback only costs a rebuild.
-pub fn remove(dropped: &[Fingerprint]) -> Result<()> {
-    let (cache, live) = (of_this_database(), live_fingerprints()?);
-    dropped.iter().filter(|it| !live.contains(it)).for_each(|&it| cache.remove(it));
+pub fn remove(dropped: &[Origin]) -> Result<()> {
+    let (cache, live) = (of_this_database(), live_keys()?);
+    keys(dropped).into_iter().filter(|it| !live.contains(it)).for_each(|it| cache.remove(it));
     sweep()
 }
 
@@ -25,7 +26,7 @@ pub fn remove(dropped: &[Fingerprint]) -> Result<()> {
 /// This snapshot may be older or newer than another connection's. So a file is spared if anyone has
 /// it open, or if it was written after this transaction began.
 pub fn sweep() -> Result<()> {
-    let (cache, live) = (of_this_database(), live_fingerprints()?);
+    let (cache, live) = (of_this_database(), live_keys()?);
     let is_gone = |found: &Fingerprint| {
         !live.contains(found) && cache.is_idle_since(*found, session::transaction_start())
     };
@@ -33,7 +34,12 @@ pub fn sweep() -> Result<()> {
     Ok(())
 }
 
-fn live_fingerprints() -> Result<Vec<Fingerprint>> {
-    let sql = "SELECT DISTINCT fingerprint FROM enn.version_entry WHERE dropped_at IS NULL";
-    select(sql, &[], |row| Ok(row.get::<String>(0)?.try_into()?))
+fn live_keys() -> Result<Vec<Fingerprint>> {
+    let sql = "SELECT model, version, fingerprint FROM enn.version_entry WHERE dropped_at IS NULL";
+    Ok(keys(&select(sql, &[], read_origin)?))
+}
+
+/// A version whose manifest is damaged cannot be opened, and so needs no file.
+fn keys(versions: &[Origin]) -> Vec<Fingerprint> {
+    versions.iter().filter_map(|origin| Some(manifest_of(origin).ok()?.cache_key())).collect()
 }

@@ -107,7 +107,7 @@ impl Version {
     }
 }
 
-fn read_origin(row: &Row) -> Result<Origin> {
+pub(super) fn read_origin(row: &Row) -> Result<Origin> {
     Ok(Origin::new(row.get(0)?, row.get(1)?, row.get::<String>(2)?.try_into()?)?)
 }
 

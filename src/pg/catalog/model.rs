@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::lookup::{no_such_model, no_such_version};
+use super::lookup::{no_such_model, no_such_version, read_origin};
 use super::{Version, built_in, cache, change, execute, files, owner};
 use crate::model::{Manifest, Store};
 use crate::opinion::{Fingerprint, Origin};
@@ -69,6 +69,10 @@ impl Model {
         };
         owner::latest(name)?.ok_or_else(absent)?.require(name)?;
         Ok(Self { name: name.to_owned() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn set_owner(&self, owner: &str) -> Result<()> {
@@ -205,12 +209,12 @@ impl Model {
     }
 
     fn drop_versions(&self, versions: Vec<i32>) -> Result<()> {
-        let dropped: Vec<Fingerprint> = execute(
+        let dropped = execute(
             "WITH released AS (DELETE FROM enn.version_file WHERE model = $1 AND version = ANY ($2))
-             UPDATE enn.version_entry SET dropped_at = clock_timestamp()
-             WHERE model = $1 AND version = ANY ($2) RETURNING fingerprint",
+             UPDATE enn.version_entry SET dropped_at = clock_timestamp(), training_record = NULL
+             WHERE model = $1 AND version = ANY ($2) RETURNING model, version, fingerprint",
             &[&self.name, &versions],
-            |row| Ok(row.get::<String>(0)?.try_into()?),
+            read_origin,
         )?;
         files::delete_unused()?;
         snapshot::refreshed(|| cache::remove(&dropped))

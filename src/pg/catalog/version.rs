@@ -34,7 +34,7 @@ impl Version {
             return Ok(Cache::new(folders::built_in_cache()));
         }
         let cache = cache::of_this_database();
-        if !cache.fingerprints().contains(&self.origin.fingerprint()) {
+        if !cache.fingerprints().contains(&self.manifest.cache_key()) {
             cache::sweep()?;
         }
         Ok(cache)

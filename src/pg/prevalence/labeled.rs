@@ -14,7 +14,7 @@ use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::server::rows::Table;
 use crate::pg::tables::Labeled;
-use crate::pg::training::{Outcome, Run};
+use crate::pg::training::{self, Run};
 use crate::pg::{judged, rights};
 use crate::prevalence::{self, LabeledRow, Score};
 use crate::support::error::{quoted, within_limit};
@@ -62,9 +62,7 @@ fn enn_calibrate(
     run.finish(|model| {
         let new =
             NewVersion { manifest, files: &*base, source: &source, metrics: json!({}), options };
-        let version = model.add(new)?;
-        model.deploy(version)?;
-        Ok(Outcome { version, held_back: None })
+        training::store_calibration(model, new, &base)
     })
     .map(drop)
 }

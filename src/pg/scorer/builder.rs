@@ -31,24 +31,26 @@ impl Watch for Loading<'_> {
     fn building_cache(&self) {
         let database = if self.0.is_built_in() { Oid::INVALID } else { session::database() };
         let fingerprint = u64::from_ne_bytes(self.0.origin.fingerprint().0);
-        let job: Job = [database.to_u32().into(), fingerprint];
+        let key = u64::from_ne_bytes(self.0.manifest.cache_key().0);
+        let job: Job = [database.to_u32().into(), fingerprint, key];
         worker::start(c"enn_build_cache", c"pg_enn cache builder", job);
     }
 }
 
-/// The database's OID, which is zero for a built-in model, and the version's fingerprint.
-type Job = [u64; 2];
+/// The database's OID, which is zero for a built-in model, the version's fingerprint, and its key in
+/// the cache.
+type Job = [u64; 3];
 
 export_worker!(enn_build_cache);
 
-fn enn_build_cache([database, fingerprint]: Job) -> Result<()> {
+fn enn_build_cache([database, fingerprint, key]: Job) -> Result<()> {
     let (database, fingerprint) =
         (Oid::from(database as u32), Fingerprint(fingerprint.to_ne_bytes()));
     let is_built_in = database == Oid::INVALID;
     let folder = if is_built_in { folders::built_in_cache() } else { folders::cache_of(database) };
     // The folder is gone if its database was dropped meanwhile.
     let Ok(cache) = Cache::new(folder).with_next_turn() else { return Ok(()) };
-    if cache.fingerprints().contains(&fingerprint) {
+    if cache.fingerprints().contains(&Fingerprint(key.to_ne_bytes())) {
         return Ok(());
     }
     if is_built_in {

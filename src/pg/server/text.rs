@@ -192,6 +192,10 @@ impl<const BYTES: usize> SqlType for Prefix<BYTES> {
     }
 }
 
+impl BuiltIn for serde_json::Value {
+    const TYPE: Oid = pg_sys::JSONBOID;
+}
+
 /// Options, given as `jsonb`.
 impl FromSql<'_> for serde_json::Value {
     unsafe fn from_datum(datum: Datum) -> Result<Self> {

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod progress;
+mod records;
 mod rows;
 mod run;
 mod suggest;
@@ -10,4 +11,4 @@ mod verdict;
 
 pub use rows::Rows;
 pub use run::{Outcome, Run};
-pub use verdict::{deployed_positive, objection, store};
+pub use verdict::{deployed_positive, objection, store, store_calibration};

@@ -4,7 +4,7 @@ use pgrx::pg_sys::Oid;
 use serde_json::{Value, json};
 
 use super::verdict::{decline, deployed_positive, objection, store};
-use super::{Outcome, Rows, Run};
+use super::{Outcome, Rows, Run, records};
 use crate::arch::{self, StartingPoint};
 use crate::metrics::Measure;
 use crate::model::PositiveHints;
@@ -18,7 +18,7 @@ use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
 use crate::pg::tables::{Labeled, Outliers, Unlabeled};
 use crate::support::watch::Watch;
-use crate::train::{self, Holdout, Options, Trained};
+use crate::train::{self, Holdout, Options, TableFacts, Trained};
 
 export!(enn_train);
 
@@ -51,13 +51,13 @@ fn enn_train(
 
     let order = if let Rows::Labeled(table) = &rows { table.enum_order()? } else { Vec::new() };
     let hints = PositiveHints { deployed: deployed_positive(&model)?, order };
-    let deployed =
+    let deployed_labels =
         Version::find(&model, None)?.map_or(Vec::new(), |it| it.manifest.labels.to_vec());
 
     let source = rows.source();
     let run = Run::start(call, &model, &source)?;
     let mut corpus = run.step("reading", |_| rows.read(outliers.as_ref()))?;
-    corpus.describe_labels(&label_column, hints, deployed);
+    corpus.describe(TableFacts { label_column, group_column, hints, deployed_labels });
     let trained = run.step("loading", |watch| {
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
@@ -135,5 +135,7 @@ fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Re
         metrics,
         options: settings,
     };
-    store(model, new, held_back, options.keep_versions)
+    let outcome = store(model, new, held_back, options.keep_versions)?;
+    records::keep(model.name(), outcome.version, &trained.record)?;
+    Ok(outcome)
 }

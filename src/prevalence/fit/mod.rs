@@ -50,11 +50,6 @@ impl Calibration {
         Ok(calibration)
     }
 
-    /// Records that these rows' groups were seen, if they have more than were seen before.
-    pub(crate) fn with_groups_of(self, rows: &[LabeledRow]) -> Self {
-        Self { groups: self.groups.max(groups_of(rows).len() as u32), ..self }
-    }
-
     /// Pools further rows with the held-out ones, so that they can only narrow an interval. If the model
     /// errs otherwise on them, they are of another domain, and replace the held-out rows.
     pub(crate) fn updated(&self, rows: &[LabeledRow], watch: &dyn Watch) -> Result<Self> {
@@ -62,7 +57,7 @@ impl Calibration {
         const SURPRISE: f64 = 3.0;
         let ungrouped =
             Vec::from_iter(rows.iter().map(|row| LabeledRow { group: None, ..row.clone() }));
-        let fresh = Self::fit_watched(&self.train_prior(), &ungrouped, watch)?.with_groups_of(rows);
+        let fresh = Self::fit_watched(&self.train_prior(), &ungrouped, watch)?;
         let accuracy = |of: &Self| {
             let hits: f64 = of.classes.iter().map(|class| f64::from(class.hits)).sum();
             (hits / of.kept().max(1.0), proportion_variance(hits, of.kept()))
@@ -93,7 +88,7 @@ impl Calibration {
         };
         let classes = self.classes.iter().zip(&fresh.classes).map(pooled).collect();
         let slope = self.slope + weight * (fresh.slope - self.slope);
-        Ok(Self { classes, slope, ..self.clone() }.with_groups_of(rows))
+        Ok(Self { classes, slope, ..self.clone() })
     }
 
     fn count(&mut self, row: &LabeledRow) -> Result<()> {

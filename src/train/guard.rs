@@ -1,0 +1,123 @@
+//! Whether a new version is at least as good as the deployed one.
+
+use super::calibrate::HoldoutScoring;
+use super::corpus::Row;
+use super::{Trained, TrainingRecord};
+use crate::Result;
+use crate::engine::{Runtime, Scorer};
+use crate::metrics::{Evaluation, Report};
+use crate::model::Signals;
+use crate::support::watch::Watch;
+
+/// Two trainings on the same rows differ by about this much, and the newer should then win.
+const MARGIN: f64 = 0.02;
+
+/// An equally good version falls this many standard errors behind in one run of twenty.
+const CHANCE: f64 = 1.645;
+
+/// Fewer rows than this cannot show that one version is better than another.
+const MIN_ROWS: usize = 20;
+
+/// A table with less than this share of the earlier one's rows is another table, or a broken copy.
+const MIN_SHARE_OF_ROWS: f64 = 0.8;
+
+impl Trained {
+    /// Says why this model should not replace `old`, which has the same labels, if it should not.
+    pub fn objection_to_replacing(
+        &self,
+        old: &Scorer,
+        record: &TrainingRecord,
+        runtime: &Runtime,
+        watch: &dyn Watch,
+    ) -> Result<Option<String>> {
+        // Such a version comes of one description for each label, and any other may replace it.
+        let was_never_validated =
+            record.rows > 0 && record.macro_f1.is_none() && old.manifest().label_scores.is_none();
+        if self.record.teacher.is_some() && self.record.teacher != record.teacher {
+            let reason = "only its teacher's labels have validated it, and they cannot judge the deployed version";
+            return Ok((!was_never_validated).then(|| reason.to_owned()));
+        }
+
+        let (holdout, split) = (&self.holdout, &self.holdout.split);
+        // Groups can put one text on both sides. A cross-validated row's fold did not train on it.
+        let trained_on = if split.is_frozen { Vec::new() } else { split.training_hashes() };
+        let (rows, own) = chosen(&split.validation, &holdout.signals, |row| {
+            record.has_not_seen(row, split.texts.group_column.as_deref())
+                && trained_on.binary_search(&row.text_hash).is_err()
+        });
+        if rows.len() < MIN_ROWS {
+            let reason = self.objection_by_own_figures(record, rows.len());
+            return Ok(reason.filter(|_| !was_never_validated));
+        }
+        let (outliers, own_outliers) =
+            chosen(&split.validation_outliers, &holdout.outlier_signals, |row| {
+                record.has_not_seen_outlier(row)
+            });
+
+        let mut scoring = HoldoutScoring::new(split, rows.len() + outliers.len(), watch);
+        let mut by_old =
+            |rows: &[Row]| scoring.map(rows, |texts| old.signals(texts, runtime, watch));
+        let (old_rows, old_outliers) = (by_old(&rows)?, by_old(&outliers)?);
+        let old = split.evaluation(old.manifest(), rows.iter().zip(&old_rows), &old_outliers)?;
+        let new =
+            split.evaluation(&self.checkpoint.manifest, rows.iter().zip(&own), &own_outliers)?;
+        self.objection_on_same_rows(&old, &new, rows.len(), watch)
+    }
+
+    fn objection_on_same_rows(
+        &self,
+        old: &Evaluation,
+        new: &Evaluation,
+        rows: usize,
+        watch: &dyn Watch,
+    ) -> Result<Option<String>> {
+        type Figure = fn(&Report) -> f64;
+        let figures: [(&str, Figure); 2] =
+            [("macro_f1", |it| it.macro_f1), ("auroc", |it| it.ood.map_or(0.0, |it| it.auroc))];
+        let reports = [old.report()?, new.report()?];
+        for (name, figure) in figures {
+            let [before, after] = reports.each_ref().map(figure);
+            if before - after > MARGIN
+                && (self.may_have_learned_nothing()
+                    || before - after > CHANCE * old.std_error_of_difference(new, figure, watch)?)
+            {
+                return Ok(Some(format!(
+                    "its {name} is {after:.3}, and the deployed version's is {before:.3}, \
+                     on {rows} rows that neither has trained on"
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A small table that has hardly changed has few rows that the deployed version has not trained on.
+    /// But each version was measured on the rows that it held out of that table.
+    fn objection_by_own_figures(&self, record: &TrainingRecord, unseen: usize) -> Option<String> {
+        let new = self.holdout.measures().iter().find(|it| it.name == "macro_f1");
+        let is_comparable = record.teacher == self.record.teacher
+            && self.record.rows as f64 >= MIN_SHARE_OF_ROWS * record.rows as f64;
+        let Some((old, new)) = record.macro_f1.zip(new).filter(|_| is_comparable) else {
+            return Some(format!(
+                "a comparison needs {MIN_ROWS} held-out rows that the deployed version has not \
+                 trained on, and there are {unseen}"
+            ));
+        };
+        let at_best = if self.may_have_learned_nothing() { new.value } else { new.upper };
+        (at_best + MARGIN < old).then(|| {
+            format!("its macro_f1 is {:.3}, and the deployed version's was {old:.3}", new.value)
+        })
+    }
+
+    /// Such a version does not get the benefit of the doubt.
+    fn may_have_learned_nothing(&self) -> bool {
+        self.holdout.caveat().is_some()
+    }
+}
+
+fn chosen(
+    rows: &[Row],
+    signals: &[Option<Signals>],
+    is_chosen: impl Fn(&Row) -> bool,
+) -> (Vec<Row>, Vec<Option<Signals>>) {
+    rows.iter().zip(signals).filter(|it| is_chosen(it.0)).map(|it| (*it.0, it.1.clone())).unzip()
+}
