@@ -10,7 +10,7 @@ fn with_pool() -> Db {
     db.run(
         "CREATE TABLE pool AS
          SELECT row_number() OVER (ORDER BY md5(id || ' ' || n)) AS id, (id * 7 + n) % 101 AS shop,
-                text || ' ' || regexp_replace(left(md5(n || ' ' || id), 20), '(.{4})', '\\1 ', 'g') AS text,
+                text || ' ' || regexp_replace(left(md5(n || ' ' || id), 30), '(.{3})', '\\1 ', 'g') AS text,
                 (label = 'positive') = (random() < 0.8) AS label
          FROM labeled, generate_series(1, 20) AS n",
     );
@@ -43,7 +43,7 @@ fn a_growing_table_is_deployed_every_night_and_a_broken_one_never() {
     let mut db = with_pool();
     for rows in [1000, 1000, 1050, 1500, 6000] {
         assert_says(retrain(&mut db, rows, "label", ""), "is deployed");
-        assert_says(retrain(&mut db, rows, SCRAMBLED, ""), "rows that neither has trained on");
+        assert_says(retrain(&mut db, rows, SCRAMBLED, ""), "not deployed: its macro_f1");
         calibrate(&mut db, "id > 7950", "NULL");
     }
     assert_says(retrain(&mut db, 40, "label", ""), "a comparison needs 20");
@@ -76,13 +76,14 @@ fn a_change_of_groups_is_not_judged_on_what_the_deployed_version_knows_by_heart(
     let by_shop = ", group_column => 'shop'";
     for has_record in [true, false] {
         retrain(&mut db, 5000, "label", r#", options => '{"deploy": "always"}'"#);
-        db.holds("SELECT value > 0.9 FROM enn_evaluate('m', 'tonight') WHERE metric = 'accuracy'");
+        db.holds("SELECT value > 0.87 FROM enn_evaluate('m', 'tonight') WHERE metric = 'accuracy'");
         calibrate(&mut db, "id > 7970", "'shop'");
         if !has_record {
             // Release 0.2.0 stored its versions so.
             db.run("UPDATE enn.version_entry SET training_record = NULL");
         }
-        assert_says(retrain(&mut db, 5000, SCRAMBLED, by_shop), "neither has trained on");
+        let untrained = format!(r#"{by_shop}, options => '{{"epochs": 0.001}}'"#);
+        assert_says(retrain(&mut db, 5000, "label", &untrained), "neither has trained on");
         assert_says(retrain(&mut db, 5000, "label", by_shop), "is deployed");
         assert_says(retrain(&mut db, 5000, "label", ""), "calibration on groups");
     }

@@ -1,11 +1,13 @@
 //! Whether a new version is at least as good as the deployed one.
 
+use std::collections::HashSet;
+
 use super::calibrate::HoldoutScoring;
 use super::corpus::Row;
 use super::{Trained, TrainingRecord};
 use crate::Result;
 use crate::engine::{Runtime, Scorer};
-use crate::metrics::{Evaluation, Report};
+use crate::metrics::{Evaluation, Measure, Report};
 use crate::model::Signals;
 use crate::support::watch::Watch;
 
@@ -61,7 +63,16 @@ impl Trained {
         let old = split.evaluation(old.manifest(), rows.iter().zip(&old_rows), &old_outliers)?;
         let new =
             split.evaluation(&self.checkpoint.manifest, rows.iter().zip(&own), &own_outliers)?;
-        self.objection_on_same_rows(&old, &new, rows.len(), watch)
+        if let Some(reason) = self.objection_on_same_rows(&old, &new, rows.len(), watch)? {
+            return Ok(Some(reason));
+        }
+        let Some(reason) = self.objection_to_labels(record).filter(|_| !was_never_validated) else {
+            return Ok(None);
+        };
+        // A table may also have become harder, and then the old version does clearly worse on it.
+        let gain = new.report()?.macro_f1 - old.report()?.macro_f1;
+        let chance = CHANCE * old.std_error_of_difference(&new, |it| it.macro_f1, watch)?;
+        Ok((self.may_have_learned_nothing() || gain <= chance.max(MARGIN)).then_some(reason))
     }
 
     fn objection_on_same_rows(
@@ -90,28 +101,53 @@ impl Trained {
         Ok(None)
     }
 
+    /// Scrambled labels make both versions look equally bad. They show in a figure that has lost half of
+    /// the deployed version's lead over guessing, or all of it.
+    fn objection_to_labels(&self, record: &TrainingRecord) -> Option<String> {
+        let new = self.macro_f1()?.value;
+        let Some(old) = record.macro_f1.filter(|_| record.teacher == self.record.teacher) else {
+            let reason = format!("its macro_f1 is {new:.3}, which may be no better than guessing");
+            return self.may_have_learned_nothing().then_some(reason);
+        };
+        let has_collapsed = self.may_have_learned_nothing() || new < old.midpoint(self.guessing());
+        (has_collapsed && new + MARGIN < old).then(|| fallen(new, old))
+    }
+
     /// A small table that has hardly changed has few rows that the deployed version has not trained on.
     /// But each version was measured on the rows that it held out of that table.
     fn objection_by_own_figures(&self, record: &TrainingRecord, unseen: usize) -> Option<String> {
-        let new = self.holdout.measures().iter().find(|it| it.name == "macro_f1");
         let is_comparable = record.teacher == self.record.teacher
             && self.record.rows as f64 >= MIN_SHARE_OF_ROWS * record.rows as f64;
-        let Some((old, new)) = record.macro_f1.zip(new).filter(|_| is_comparable) else {
+        let Some((old, new)) = record.macro_f1.zip(self.macro_f1()).filter(|_| is_comparable)
+        else {
             return Some(format!(
                 "a comparison needs {MIN_ROWS} held-out rows that the deployed version has not \
                  trained on, and there are {unseen}"
             ));
         };
         let at_best = if self.may_have_learned_nothing() { new.value } else { new.upper };
-        (at_best + MARGIN < old).then(|| {
-            format!("its macro_f1 is {:.3}, and the deployed version's was {old:.3}", new.value)
-        })
+        (at_best + MARGIN < old).then(|| fallen(new.value, old))
+    }
+
+    fn macro_f1(&self) -> Option<&Measure> {
+        self.holdout.measures().iter().find(|it| it.name == "macro_f1")
+    }
+
+    /// The macro-F1 of guessing each label at its rate.
+    fn guessing(&self) -> f64 {
+        let classes =
+            HashSet::<u16>::from_iter(self.holdout.split.validation.iter().map(|row| row.class));
+        1.0 / classes.len().max(2) as f64
     }
 
     /// Such a version does not get the benefit of the doubt.
     fn may_have_learned_nothing(&self) -> bool {
-        self.holdout.caveat().is_some()
+        self.macro_f1().is_none_or(|it| it.lower <= self.guessing())
     }
+}
+
+fn fallen(new: f64, old: f64) -> String {
+    format!("its macro_f1 is {new:.3}, and the deployed version's was {old:.3} when it was trained")
 }
 
 fn chosen(
