@@ -1,6 +1,6 @@
 //! The built-in models: which version a database has, and text as people write it.
 
-use crate::harness::{Cluster, Db, server_folder, succeed, training};
+use crate::harness::{Cluster, Db, server_folder, succeed};
 
 const DEPLOYED: &str = "SELECT enn_version(enn_opinion('good')), deployed_version FROM enn.models
                         WHERE name = 'sentiment'";
@@ -18,9 +18,9 @@ fn an_updated_database_keeps_version_1_until_its_owner_deploys_2() {
     let mut db = Cluster::shared().empty_database("");
     db.run("CREATE EXTENSION pg_enn VERSION '0.1.0'");
     let opinion = db.text("SELECT enn_opinion('Lovely room.')");
-    assert_eq!(db.text(DEPLOYED), "1|1");
-    assert_eq!(restored(&db).text(DEPLOYED), "1|1");
-    db.fails("SELECT enn_deploy('sentiment', 2)", "55000", "ALTER EXTENSION");
+    assert_eq!(db.text("SELECT enn_version(enn_opinion('good'))"), "1");
+    // Its dump holds no choice of a version, so it gets that of a new database.
+    assert_eq!(restored(&db).text(DEPLOYED), Db::new().text(DEPLOYED));
 
     db.run("ALTER EXTENSION pg_enn UPDATE");
     assert_eq!(db.text("SELECT enn_opinion('Lovely room.')"), opinion);
@@ -47,18 +47,6 @@ fn a_new_database_has_version_2_and_its_dump_carries_its_choice() {
     db.fails("SELECT enn_deploy('sentiment', 3)", "42704", "no version 3");
     db.run("SELECT enn_deploy('sentiment', 1)");
     assert_eq!(restored(&db).text(DEPLOYED), "1|1");
-}
-
-#[test]
-fn a_users_model_named_sentiment_fast_wins() {
-    let mut db = Db::with_task();
-    let built_in = "SELECT enn_opinion('good', 'sentiment_fast')";
-    db.run(&format!("CREATE TABLE before AS {built_in} AS op"));
-    db.run(&training("sentiment_fast", ""));
-    db.holds(&format!("{built_in} <> op AND enn_probability(op, NULL) > 0.5 FROM before"));
-    db.holds("SELECT count(*) = 1 AND bool_and(source <> 'built in') FROM enn.versions WHERE model = 'sentiment_fast'");
-    db.run("SELECT enn_drop_model('sentiment_fast')");
-    db.holds(&format!("{built_in} = op FROM before"));
 }
 
 /// Lists the texts that either new model flags, or does not give `label`.

@@ -1,7 +1,8 @@
-//! Every `sql` block of the README and the docs, in order, with a new server for each page.
+//! Every `sql` block of the README and the docs, in order, with a new server for each page. The
+//! blocks of the last release's manual are kept in `fixtures/`, and must go on running.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::harness::{Cluster, server_folder, succeed};
@@ -11,22 +12,37 @@ const MODELS: &str = "/srv/models";
 /// A server that the pages read through postgres_fdw. It is replaced by the page's own.
 const HOSTED: &str = "db.example.com";
 
-fn script_of(page: &Path) -> String {
-    let text = fs::read_to_string(page).unwrap();
-    let blocks = text.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    blocks.collect::<String>().replace(MODELS, server_folder().to_str().unwrap())
+/// A page's name, and its SQL.
+type Page = (PathBuf, String);
+
+fn files_in(folder: &str) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
 }
 
-fn run_pages(with_cron: bool) {
-    let docs = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs
-        .chain([PathBuf::from("README.md")])
-        .filter(|page| page.extension().is_some_and(|it| it == "md"));
-    let scripts: Vec<_> = (pages.map(|page| (script_of(&page), page)))
-        .filter(|(script, _)| !script.is_empty() && script.contains("cron.") == with_cron)
-        .collect();
-    assert!(!scripts.is_empty());
-    for (script, page) in scripts {
+fn todays_pages() -> Vec<Page> {
+    let script_of = |page: PathBuf| {
+        let text = fs::read_to_string(&page).unwrap();
+        let blocks = text.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        (page, blocks.collect())
+    };
+    let files = files_in("docs").chain([PathBuf::from("README.md")]);
+    files.filter(|page| page.extension().is_some_and(|it| it == "md")).map(script_of).collect()
+}
+
+/// It leaves out the pages whose SQL is still today's, which run anyway.
+fn released_pages() -> Vec<Page> {
+    let today = todays_pages();
+    files_in("pg_test/fixtures/manual-0.2.0")
+        .map(|page| (page.clone(), fs::read_to_string(page).unwrap()))
+        .filter(|(_, script)| today.iter().all(|(_, current)| current != script))
+        .collect()
+}
+
+fn run_pages(mut pages: Vec<Page>, with_cron: bool) {
+    pages.retain(|(_, script)| !script.is_empty() && script.contains("cron.") == with_cron);
+    assert!(!pages.is_empty());
+    for (page, script) in pages {
+        let script = script.replace(MODELS, server_folder().to_str().unwrap());
         let cluster = if with_cron { Cluster::start_with_cron("") } else { Cluster::start("") };
         let mut db = cluster.connect("postgres");
         if with_cron && !script.contains("CREATE EXTENSION pg_cron") {
@@ -54,10 +70,20 @@ fn run_pages(with_cron: bool) {
 
 #[test]
 fn the_pages_run() {
-    run_pages(false);
+    run_pages(todays_pages(), false);
 }
 
 #[test]
 fn the_pages_that_use_pg_cron_run() {
-    run_pages(true);
+    run_pages(todays_pages(), true);
+}
+
+#[test]
+fn the_released_pages_run() {
+    run_pages(released_pages(), false);
+}
+
+#[test]
+fn the_released_pages_that_use_pg_cron_run() {
+    run_pages(released_pages(), true);
 }

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod access;
 mod audits;
 mod backfill;
 mod backup;
@@ -9,10 +10,10 @@ mod batching;
 mod built_in;
 mod caches;
 mod docs;
+mod earlier_releases;
 mod exchange;
 mod failures;
 mod few_labels;
-mod first_release;
 mod fuzz;
 mod gpu;
 mod inputs;

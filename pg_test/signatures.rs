@@ -66,10 +66,12 @@ fn every_export_is_declared_with_the_types_that_rust_has() {
 }
 
 #[test]
-fn the_declarations_of_the_first_release_fit_this_library() {
-    let mut db = Cluster::shared().empty_database("");
-    db.run("CREATE EXTENSION pg_enn VERSION '0.1.0'");
-    assert!(check_declarations(&mut db).contains("enn_opinion"));
+fn the_declarations_of_earlier_releases_fit_this_library() {
+    for release in ["0.1.0", "0.2.0"] {
+        let mut db = Cluster::shared().empty_database("");
+        db.run(&format!("CREATE EXTENSION pg_enn VERSION '{release}'"));
+        assert!(check_declarations(&mut db).contains("enn_opinion"));
+    }
 }
 
 #[test]

@@ -54,6 +54,28 @@ fn every_released_schema_upgrades_to_that_of_a_fresh_install() {
     }
 }
 
+/// A script that names a function without its arguments fails here.
+#[test]
+fn an_install_and_every_update_work_beside_a_users_overloads() {
+    let overloads = Db::new().text(
+        "SELECT DISTINCT format('CREATE FUNCTION %I(point) RETURNS int LANGUAGE sql RETURN 7;', proname)
+         FROM pg_proc WHERE pronamespace = 'public'::regnamespace",
+    );
+    for (before, after) in [
+        ("", "CREATE EXTENSION pg_enn"),
+        ("CREATE EXTENSION pg_enn VERSION '0.1.0'", "ALTER EXTENSION pg_enn UPDATE"),
+        ("CREATE EXTENSION pg_enn VERSION '0.2.0'", "ALTER EXTENSION pg_enn UPDATE"),
+    ] {
+        let mut db = Cluster::shared().empty_database("");
+        db.run(&format!("{before}; {overloads} {after}"));
+        assert_eq!(
+            db.text("SELECT extversion FROM pg_extension WHERE extname = 'pg_enn'"),
+            VERSION
+        );
+        assert_eq!(db.text("SELECT enn_prevalence(point(0, 0))"), "7");
+    }
+}
+
 #[test]
 fn models_keep_serving_through_an_update() {
     let mut db = Db::with_model();

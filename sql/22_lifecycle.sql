@@ -16,3 +16,11 @@ COMMENT ON FUNCTION enn_drop_model(text, integer) IS
 CREATE FUNCTION enn_set_owner(model text, owner text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION enn_set_owner(text, text) IS 'gives a model to another role';
+
+CREATE FUNCTION enn_grant(model text, role text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_grant(text, text) IS 'lets a role, or public, use a model';
+
+CREATE FUNCTION enn_revoke(model text, role text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_revoke(text, text) IS 'takes the use of a model back from a role, or from public';

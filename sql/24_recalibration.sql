@@ -3,7 +3,7 @@
 CREATE FUNCTION enn_recalibrate(opinion opinion, model text, version integer DEFAULT NULL)
     RETURNS opinion
     STABLE PARALLEL SAFE COST 20 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_recalibrate IS 'an opinion as a version with the same weights would give it';
+COMMENT ON FUNCTION enn_recalibrate(opinion, text, integer) IS 'an opinion as a version with the same weights would give it';
 
 CREATE FUNCTION enn.can_recalibrate(opinion, text, integer) RETURNS boolean
     STABLE STRICT PARALLEL SAFE COST 20 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_can_recalibrate';

@@ -5,11 +5,11 @@ CREATE FUNCTION enn_suggest(
     key_column text DEFAULT NULL, labeled regclass DEFAULT NULL)
     RETURNS TABLE (key text, text text, opinion opinion, reason text)
     STABLE COST 1000000 ROWS 50 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_suggest IS 'the rows that are most worth labeling, of which no two are alike';
+COMMENT ON FUNCTION enn_suggest(text, regclass, integer, text, text, regclass) IS 'the rows that are most worth labeling, of which no two are alike';
 
 CREATE FUNCTION enn_label_set(opinion opinion, level float8 DEFAULT 0.95) RETURNS text[]
     STABLE PARALLEL SAFE COST 10 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_label_set IS 'the labels that cannot be ruled out, the likeliest first';
+COMMENT ON FUNCTION enn_label_set(opinion, float8) IS 'the labels that cannot be ruled out, the likeliest first';
 
 CREATE FUNCTION enn_report(
     model text, labeled regclass, text_column text DEFAULT 'text', label_column text DEFAULT 'label',
@@ -17,14 +17,14 @@ CREATE FUNCTION enn_report(
     RETURNS TABLE (label text, n bigint, "precision" float8, recall float8, f1 float8,
                    flagged float8, confused_with text)
     STABLE COST 1000000 ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_report IS 'how a model does on each label';
+COMMENT ON FUNCTION enn_report(text, regclass, text, text, integer) IS 'how a model does on each label';
 
 CREATE FUNCTION enn_thresholds(
     model text, labeled regclass, text_column text DEFAULT 'text', label_column text DEFAULT 'label',
     version integer DEFAULT NULL)
     RETURNS TABLE (probability float8, share_kept float8, accuracy float8)
     STABLE COST 1000000 ROWS 13 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_thresholds IS 'what keeping only the rows above each probability would give';
+COMMENT ON FUNCTION enn_thresholds(text, regclass, text, text, integer) IS 'what keeping only the rows above each probability would give';
 
 CREATE FUNCTION enn_score_missing() RETURNS trigger
     STABLE PARALLEL SAFE COST 10000 LANGUAGE c AS 'MODULE_PATHNAME';
@@ -33,4 +33,4 @@ COMMENT ON FUNCTION enn_score_missing() IS
 
 CREATE FUNCTION enn_json(opinion opinion) RETURNS json
     STABLE STRICT PARALLEL SAFE COST 20 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_json IS 'an opinion for a client: its measures, and a probability for each label';
+COMMENT ON FUNCTION enn_json(opinion) IS 'an opinion for a client: its measures, and a probability for each label';

@@ -46,26 +46,26 @@ CREATE FUNCTION enn_prevalence(
     level float8 DEFAULT 0.95, method text DEFAULT 'auto'
 ) RETURNS prevalence_estimate
     IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_prevalence IS
+COMMENT ON FUNCTION enn_prevalence(prevalence_sketch, text, float8, text) IS
     'the share of one label; method is auto, implicit, grouped, cc, pcc, acc or ppi';
 
 CREATE FUNCTION enn_prevalences(
     sketch prevalence_sketch, level float8 DEFAULT 0.95, method text DEFAULT 'auto'
 ) RETURNS SETOF prevalence_estimate
     IMMUTABLE PARALLEL SAFE COST 100 ROWS 2 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_prevalences IS 'the share of every label';
+COMMENT ON FUNCTION enn_prevalences(prevalence_sketch, float8, text) IS 'the share of every label';
 
 CREATE FUNCTION enn_prob_greater(a prevalence_sketch, b prevalence_sketch, label text DEFAULT NULL)
     RETURNS float8
     IMMUTABLE PARALLEL SAFE COST 1000 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_prob_greater IS
+COMMENT ON FUNCTION enn_prob_greater(prevalence_sketch, prevalence_sketch, text) IS
     'the probability that a label has a greater share in a than in b';
 
 CREATE FUNCTION enn_density(sketch prevalence_sketch, label text DEFAULT NULL)
     RETURNS TABLE (share float8, density float8)
     IMMUTABLE PARALLEL SAFE COST 10 ROWS 1001 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_density IS 'the posterior density of a share, for plotting';
+COMMENT ON FUNCTION enn_density(prevalence_sketch, text) IS 'the posterior density of a share, for plotting';
 
 CREATE FUNCTION enn_sparkline(sketch prevalence_sketch, label text DEFAULT NULL) RETURNS text
     IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_sparkline IS 'the posterior of a share as a row of bars, from 0 to 1';
+COMMENT ON FUNCTION enn_sparkline(prevalence_sketch, text) IS 'the posterior of a share as a row of bars, from 0 to 1';

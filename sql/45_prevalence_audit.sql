@@ -37,7 +37,7 @@ COMMENT ON OPERATOR = (prevalence_audit, prevalence_audit) IS 'equal, as for the
 
 CREATE FUNCTION enn_adjust(sketch prevalence_sketch, audit prevalence_audit) RETURNS prevalence_sketch
     IMMUTABLE STRICT PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_adjust IS 'a sketch as an audit corrects it';
+COMMENT ON FUNCTION enn_adjust(prevalence_sketch, prevalence_audit) IS 'a sketch as an audit corrects it';
 
 CREATE FUNCTION enn.add_to_audit(internal, opinion, text) RETURNS internal
     STABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_opinion';

@@ -32,10 +32,15 @@ CREATE TYPE enn.role_reference (
 COMMENT ON TYPE enn.role_reference IS 'a role that is followed through renames, and dumped by name';
 
 -- "owner" is the role's name when it got the model. The rights belong to "owner_role".
+-- Where "public_access" is 'by rows', everyone may use the versions that are from public rows. Its
+-- default is for the models of a dump that is older than the column, which were open to all.
 CREATE TABLE enn.model_entry (
     name text PRIMARY KEY,
     owner text NOT NULL,
-    owner_role enn.role_reference
+    owner_role enn.role_reference,
+    public_access text NOT NULL DEFAULT 'granted'
+        CHECK (public_access IN ('granted', 'by rows', 'denied')),
+    grantees enn.role_reference[] NOT NULL DEFAULT '{}'
 );
 COMMENT ON TABLE enn.model_entry IS 'every model that ever had a version';
 
@@ -52,6 +57,7 @@ CREATE TABLE enn.version_entry (
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     created_by text NOT NULL,
     dropped_at timestamptz,
+    is_from_public_rows boolean NOT NULL DEFAULT false,
     training_record text,
     PRIMARY KEY (model, version)
 );
@@ -113,7 +119,7 @@ CREATE TABLE enn.run_entry (
 COMMENT ON TABLE enn.run_entry IS 'every attempt to make a version';
 COMMENT ON SEQUENCE enn.run_entry_id_seq IS 'numbers the runs';
 
--- The library and the dumps of 0.1.0 write only a role's name, and these triggers add the reference.
+-- The library, and a dump of 0.1.0, write only a role's name, and these triggers add the reference.
 -- They fire ALWAYS, because a restore may run as a replica.
 CREATE FUNCTION enn.refer_to_role() RETURNS trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -150,22 +156,6 @@ CREATE TABLE enn.sentiment_deployment (
 COMMENT ON TABLE enn.sentiment_deployment IS
     'the lowest version of the last step is the deployed one of the built-in model';
 INSERT INTO enn.sentiment_deployment VALUES (0, 2);
-
--- A dump of 0.1.0 has no rows for that table. It is known by the columns that it gives another one.
-CREATE FUNCTION enn.keep_first_sentiment() RETURNS trigger
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF current_query() LIKE 'COPY enn.model_entry (name, owner) FROM%' THEN
-        INSERT INTO enn.sentiment_deployment VALUES (0, 1);
-    END IF;
-    RETURN NULL;
-END
-$$;
-COMMENT ON FUNCTION enn.keep_first_sentiment IS 'lets a dump of 0.1.0 keep version 1 of sentiment';
-
-CREATE TRIGGER keep_first_sentiment AFTER INSERT ON enn.model_entry
-    FOR EACH STATEMENT EXECUTE FUNCTION enn.keep_first_sentiment();
-ALTER TABLE enn.model_entry ENABLE ALWAYS TRIGGER keep_first_sentiment;
 
 SELECT pg_extension_config_dump('enn.sentiment_deployment', '');
 SELECT pg_extension_config_dump('enn.model_entry', '');

@@ -5,7 +5,7 @@
 
 use pgrx::pg_sys::Oid;
 
-use super::catalog::{self, Version};
+use super::catalog::Version;
 use super::error::{Code, Error, Result};
 use super::server::call::{Call, export};
 use super::server::procedure::Procedure;
@@ -123,15 +123,10 @@ impl Queries {
                                    AND {schema}.enn_version({stored}) {EQUALS} $2) IS NOT TRUE"
         );
         // A row that the same weights have scored needs only its new calibration.
-        let (body, opinion_now) = match catalog::is_updated()? {
-            true => (
-                format!(
-                    "CASE WHEN enn.can_recalibrate({stored}, $1, $2) THEN NULL ELSE {body} END"
-                ),
-                format!("COALESCE(scored.opinion, {schema}.enn_recalibrate({stored}, $1, $2))"),
-            ),
-            false => (body, "scored.opinion".to_owned()),
-        };
+        let body =
+            format!("CASE WHEN enn.can_recalibrate({stored}, $1, $2) THEN NULL ELSE {body} END");
+        let opinion_now =
+            format!("COALESCE(scored.opinion, {schema}.enn_recalibrate({stored}, $1, $2))");
         let at = |places| format!("t.tableoid {EQUALS} $3 AND t.ctid {EQUALS} ANY ({places})");
         let find = format!(
             "SELECT t.tableoid, t.ctid::pg_catalog.text FROM {table} AS t

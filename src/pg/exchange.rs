@@ -99,6 +99,7 @@ fn enn_import(call: &Call, model: String, source: String, options: Option<Value>
             source: &source,
             metrics: json!({}),
             options: given,
+            is_from_public_rows: false,
         };
         training::store(model, new, held_back, options.keep_versions)
     })

@@ -1,4 +1,4 @@
-//! Who may do what. Everyone may score.
+//! What needs a role of the server. `catalog/access.rs` says who may use a model.
 
 use std::path::PathBuf;
 

@@ -4,6 +4,7 @@
 
 use pgrx::pg_sys::Oid;
 
+use super::catalog;
 use super::error::{Code, Error, Result};
 use super::scorer::TextPrefix;
 use super::server::{report, session, spi};
@@ -44,6 +45,7 @@ pub struct LabeledRow {
 
 impl Relation {
     pub fn open(oid: Oid) -> Result<Self> {
+        catalog::require_updated()?;
         let (mut names, columns) = session::as_catalog_owner(|| {
             let names = spi::select(
                 "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = $1",

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::release::Release;
 use super::version::{Location, Version};
-use super::{change, execute, has_live_version, is_updated, select};
+use super::{change, execute, has_live_version, require_updated, select};
 use crate::model::{FileRef, Folder, Manifest, ModelFile, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -16,8 +17,21 @@ use crate::pg::server::rows::Table;
 use crate::pg::server::session;
 use crate::support::error::quoted;
 
-/// No user's model can have this name. One can have the name of another built-in model, and hides it.
 pub const SENTIMENT: &str = "sentiment";
+
+/// No new model can have one of these names. One that had such a name before it was reserved keeps
+/// it, and hides the built-in model.
+const RESERVED: [&str; 9] = [
+    SENTIMENT,
+    "sentiment_fast",
+    "sentiment_multilingual",
+    "stars",
+    "stars_fast",
+    "stars_multilingual",
+    "themes",
+    "themes_fast",
+    "themes_multilingual",
+];
 
 /// Each version's model, number and folder. A file that several versions have is installed only with
 /// the first of them. The library of 0.1.0 deploys the newest version that it finds in `sentiment/`,
@@ -39,6 +53,10 @@ pub fn has_name(model: &str) -> bool {
     INSTALLED.iter().any(|&(name, ..)| name == model)
 }
 
+pub fn is_reserved(model: &str) -> bool {
+    RESERVED.contains(&model)
+}
+
 /// Lists the installed versions, the oldest first.
 pub fn versions() -> Result<Vec<Rc<Version>>> {
     if VERSIONS.with(|versions| versions.borrow().is_empty()) {
@@ -56,7 +74,7 @@ pub fn versions() -> Result<Vec<Rc<Version>>> {
 pub fn find(model: &str, version: Option<i32>) -> Result<Option<Rc<Version>>> {
     let number = match version {
         Some(number) => number,
-        None if model == SENTIMENT && is_updated()? => {
+        None if model == SENTIMENT && Release::of_this_database()? != Release::First => {
             select(DEPLOYED, &[], |row| row.get(0))?.pop().unwrap_or(1)
         }
         None => 1,
@@ -109,11 +127,6 @@ pub struct Deployment(());
 impl Deployment {
     pub fn lock() -> Result<Self> {
         rights::require_role("pg_database_owner", "deploy a version of the built-in model")?;
-        if !is_updated()? {
-            let message = "this database has only version 1 of model \"sentiment\"";
-            return Err(Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-                .with_hint("Run ALTER EXTENSION pg_enn UPDATE."));
-        }
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.sentiment_deployment SET step = step", &[])?;
         Ok(Self(()))
@@ -144,11 +157,11 @@ export!(enn_built_in_versions);
 type Description = (String, i32, String, Vec<String>, Option<String>, i64);
 
 fn enn_built_in_versions() -> Result<Table<Description>> {
+    require_updated()?;
     let mut rows = Vec::new();
     for version in versions()? {
         let Version { origin, manifest, .. } = &*version;
-        // The views of 0.1.0 show the newest version that is listed as the deployed one.
-        if origin.version() > 1 && !is_updated()? || has_live_version(origin.model())? {
+        if has_live_version(origin.model())? {
             continue;
         }
         rows.push((

@@ -2,13 +2,12 @@
 
 use super::built_in::{Deployment, SENTIMENT};
 use super::model::no_earlier_version;
-use super::{Model, Version, select};
-use crate::pg::error::{Code, Error, Result};
+use super::{Model, Version, access, owner};
+use crate::pg::error::Result;
 use crate::pg::rights;
 use crate::pg::server::call::export;
-use crate::support::error::quoted;
 
-export!(enn_deploy, enn_rollback, enn_drop_model, enn_set_owner);
+export!(enn_deploy, enn_rollback, enn_drop_model, enn_set_owner, enn_grant, enn_revoke);
 
 fn enn_deploy(model: String, version: i32) -> Result<i32> {
     if model == SENTIMENT {
@@ -34,10 +33,17 @@ fn enn_drop_model(model: String, version: Option<i32>) -> Result<()> {
 /// As with `ALTER ... OWNER TO`, the caller must be a member of the new owner.
 fn enn_set_owner(model: String, owner: String) -> Result<()> {
     let model = Model::existing(&model)?;
-    if select("SELECT FROM pg_roles WHERE rolname = $1", &[&owner], |_| Ok(()))?.is_empty() {
-        let message = format!("role {} does not exist", quoted(&owner));
-        return Err(Error::new(Code::ERRCODE_UNDEFINED_OBJECT, message));
-    }
+    owner::require_existing_role(&owner)?;
     rights::require_role(&owner, "give a model away")?;
     model.set_owner(&owner)
+}
+
+fn enn_grant(model: String, role: String) -> Result<()> {
+    Model::existing(&model)?;
+    access::grant(&model, &role)
+}
+
+fn enn_revoke(model: String, role: String) -> Result<()> {
+    Model::existing(&model)?;
+    access::revoke(&model, &role)
 }

@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use pgrx::pg_sys::Oid;
+
 use super::built_in::{self, SENTIMENT};
 use super::version::{Location, Version};
-use super::{has_live_version, owner, select};
+use super::{has_live_version, owner, require_updated, select};
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::local::backend_local;
+use crate::pg::server::session;
 use crate::pg::server::snapshot::View;
 use crate::pg::server::spi::Row;
 use crate::pg::server::text::Bounded;
@@ -20,8 +23,8 @@ use crate::support::error::quoted;
 const MAX_RESOLVED: usize = 256;
 const MAX_MANIFEST_BYTES: usize = 16 << 20;
 
-/// A model's name, and a version unless the deployed one is meant.
-type Request = (String, Option<i32>);
+/// A model's name, a version unless the deployed one is meant, and the role that asks.
+type Request = (String, Option<i32>, Oid);
 
 backend_local! {
     /// What was resolved under the latest view, so that a statement asks the catalog once.
@@ -35,11 +38,13 @@ backend_local! {
 }
 
 impl Version {
+    /// Finds a version that the caller may use. Every use of a model by its name comes through here.
+    ///
     /// By default the model is `enn.model`, and the version is the one that is deployed in the
     /// calling statement's snapshot.
     pub fn resolve(model: Option<&str>, version: Option<i32>) -> Result<Rc<Self>> {
         let view = Some(View::current());
-        let request = (model.map_or_else(settings::model, str::to_owned), version);
+        let request = (model.map_or_else(settings::model, str::to_owned), version, session::user());
         let known = RESOLVED.with(|resolved| {
             let (resolved_under, versions) = &mut *resolved.borrow_mut();
             if std::mem::replace(resolved_under, view) != view || versions.len() > MAX_RESOLVED {
@@ -50,8 +55,8 @@ impl Version {
         if let Some(known) = known {
             return Ok(known);
         }
-        let model = &request.0;
-        let found = Self::find(model, version)?.map_or_else(|| Err(absent(model, version)?), Ok)?;
+        let found = Self::existing(&request.0, version)?;
+        found.require_use()?;
         RESOLVED.with(|resolved| resolved.borrow_mut().1.insert(request, Rc::clone(&found)));
         Ok(found)
     }
@@ -60,7 +65,8 @@ impl Version {
     /// reveal their training rows, so the caller must own the model in the snapshot that has the
     /// version. In a later one it may have been dropped, and its name may be anybody's.
     pub fn resolve_owned(model: Option<&str>, version: Option<i32>) -> Result<Rc<Self>> {
-        let found = Self::resolve(model, version)?;
+        require_updated()?;
+        let found = Self::existing(&model.map_or_else(settings::model, str::to_owned), version)?;
         if !found.is_built_in() {
             let model = found.origin.model();
             owner::in_this_snapshot(model)?.ok_or_else(|| no_such_model(model))?.require(model)?;
@@ -68,6 +74,11 @@ impl Version {
         Ok(found)
     }
 
+    fn existing(model: &str, version: Option<i32>) -> Result<Rc<Self>> {
+        Self::find(model, version)?.map_or_else(|| Err(absent(model, version)?), Ok)
+    }
+
+    /// Finds a version without asking whether the caller may use it.
     pub fn find(model: &str, version: Option<i32>) -> Result<Option<Rc<Self>>> {
         if built_in::has_name(model) && (model == SENTIMENT || !has_live_version(model)?) {
             return built_in::find(model, version);

@@ -1,5 +1,6 @@
 //! Models, their versions and their files, in the tables of `sql/60_catalog.sql`.
 
+mod access;
 mod built_in;
 mod cache;
 mod files;
@@ -7,11 +8,14 @@ mod lifecycle;
 mod lookup;
 mod model;
 mod owner;
+mod release;
 mod version;
 
+pub use access::everyone_may_read;
 pub use built_in::installed_encoder;
 pub use lookup::manifest_of;
 pub use model::{Model, NewVersion};
+pub use release::require_updated;
 pub use version::Version;
 
 use super::error::Result;
@@ -21,12 +25,6 @@ use super::server::spi::{self, Parameters, Row};
 /// Runs a query under the calling statement's snapshot.
 fn select<T>(sql: &str, with: Parameters, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
     as_catalog_owner(|| spi::select(sql, with, read))
-}
-
-/// Whether this database has been updated from 0.1.0, whose catalog the library serves too.
-pub fn is_updated() -> Result<bool> {
-    let sql = "SELECT to_regtype('enn.role_reference') IS NOT NULL";
-    Ok(select(sql, &[], |row| row.get::<bool>(0))? == [true])
 }
 
 /// Whether the catalog has a version of this model that was not dropped.
@@ -41,6 +39,7 @@ pub fn execute<T>(
     with: Parameters,
     read: impl FnMut(&Row) -> Result<T>,
 ) -> Result<Vec<T>> {
+    require_updated()?;
     as_catalog_owner(|| spi::execute(sql, with, read))
 }
 

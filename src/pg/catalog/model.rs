@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::lookup::{no_such_model, no_such_version, read_origin};
-use super::{Version, built_in, cache, change, execute, files, owner};
+use super::{Version, access, built_in, cache, change, execute, files, owner};
 use crate::model::{Manifest, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -26,6 +26,8 @@ pub struct NewVersion<'a> {
     pub source: &'a str,
     pub metrics: Value,
     pub options: Value,
+    /// Whether everyone may read all that it learned from: see [`super::everyone_may_read`].
+    pub is_from_public_rows: bool,
 }
 
 /// The deployed version, then those that rollbacks would return to.
@@ -37,10 +39,16 @@ impl Model {
     pub fn check_claim(name: &str) -> Result<()> {
         rights::require_trainer()?;
         Origin::new(name.to_owned(), 1, Fingerprint([0; 8]))?;
-        if name == built_in::SENTIMENT {
-            return Err(built_in::cannot_be_changed(name));
+        Self::check_name(name).map(drop)
+    }
+
+    /// Checks that the name is the caller's or is free, and says whether it is free.
+    fn check_name(name: &str) -> Result<bool> {
+        match owner::latest(name)? {
+            Some(owner) => owner.require(name).map(|()| false),
+            None if built_in::is_reserved(name) => Err(built_in::cannot_be_changed(name)),
+            None => Ok(true),
         }
-        owner::latest(name)?.map_or(Ok(()), |owner| owner.require(name))
     }
 
     /// Locks a model so that a version can be added. A name that has no version left goes to the
@@ -53,9 +61,8 @@ impl Model {
             "INSERT INTO enn.model_entry VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1",
             &[&name, &user],
         )?;
-        match owner::latest(name)? {
-            Some(owner) => owner.require(name)?,
-            None => model.set_owner(&user)?,
+        if Self::check_name(name)? {
+            model.set_owner(&user)?;
         }
         Ok(model)
     }
@@ -63,7 +70,7 @@ impl Model {
     pub fn existing(name: &str) -> Result<Self> {
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.model_entry SET name = name WHERE name = $1", &[&name])?;
-        let absent = || match built_in::has_name(name) {
+        let absent = || match built_in::is_reserved(name) {
             true => built_in::cannot_be_changed(name),
             false => no_such_model(name),
         };
@@ -90,6 +97,7 @@ impl Model {
 
     /// Stores a new version without deploying it, and returns its number.
     pub fn add(&self, new: NewVersion) -> Result<i32> {
+        access::admit_version(&self.name, self.live()?.is_empty(), new.is_from_public_rows)?;
         let manifest = new.manifest;
         for (&kind, file) in &manifest.files {
             files::keep(file, || manifest.read(kind, new.files))?;
@@ -99,8 +107,8 @@ impl Model {
         let numbers = execute(
             "WITH added AS (
                  INSERT INTO enn.version_entry (model, version, fingerprint, manifest, labels,
-                     positive_label, source, metrics, options, created_by)
-                 SELECT $1, coalesce(max(version), 0) + 1, $2, $3, $4, $5, $6, $7::jsonb, $8::jsonb, $9
+                     positive_label, source, metrics, options, created_by, is_from_public_rows)
+                 SELECT $1, coalesce(max(version), 0) + 1, $2, $3, $4, $5, $6, $7::jsonb, $8::jsonb, $9, $11
                  FROM enn.version_entry WHERE model = $1
                  RETURNING version)
              INSERT INTO enn.version_file SELECT DISTINCT $1, version, unnest($10) FROM added
@@ -116,6 +124,7 @@ impl Model {
                 &new.options.to_string(),
                 &session::user_name(),
                 &hashes,
+                &new.is_from_public_rows,
             ],
             |row| row.get(0),
         )?;

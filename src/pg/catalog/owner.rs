@@ -8,13 +8,16 @@
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{execute, is_updated, select};
+use super::{execute, select};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::call::export;
 use crate::pg::server::session;
 use crate::pg::server::text::{Literal, MAX_STRING_BYTES};
 use crate::pg::server::value::varlena_type;
 use crate::support::error::{quoted, within_limit};
+
+const OWNER: &str = "SELECT coalesce(owner_role::text, owner) FROM enn.model_entry WHERE name = $1
+     AND EXISTS (SELECT FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL)";
 
 /// The name that a model's owner has now. It is empty if the role was dropped.
 pub struct Owner(String);
@@ -36,21 +39,20 @@ impl Owner {
 
 /// Finds the owner as the latest commit has it. A model whose versions were all dropped has none.
 pub fn latest(model: &str) -> Result<Option<Owner>> {
-    Ok(execute(&query()?, &[&model], |row| row.get(0))?.pop().map(Owner))
+    Ok(execute(OWNER, &[&model], |row| row.get(0))?.pop().map(Owner))
 }
 
 /// Finds the owner as the calling statement sees it.
 pub fn in_this_snapshot(model: &str) -> Result<Option<Owner>> {
-    Ok(select(&query()?, &[&model], |row| row.get(0))?.pop().map(Owner))
+    Ok(select(OWNER, &[&model], |row| row.get(0))?.pop().map(Owner))
 }
 
-fn query() -> Result<String> {
-    // A database that has not been updated from 0.1.0 has only the name.
-    let name = if is_updated()? { "coalesce(owner_role::text, owner)" } else { "owner" };
-    Ok(format!(
-        "SELECT {name} FROM enn.model_entry WHERE name = $1
-         AND EXISTS (SELECT FROM enn.version_entry WHERE model = $1 AND dropped_at IS NULL)"
-    ))
+pub fn require_existing_role(role: &str) -> Result<()> {
+    if select("SELECT FROM pg_roles WHERE rolname = $1", &[&role], |_| Ok(()))?.is_empty() {
+        let message = format!("role {} does not exist", quoted(role));
+        return Err(Error::new(Code::ERRCODE_UNDEFINED_OBJECT, message));
+    }
+    Ok(())
 }
 
 /// It is stored in the encoding of the `postcard` crate, after a format number.

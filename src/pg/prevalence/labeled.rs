@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::empty_sketch;
 use super::request::level_or_default;
-use crate::pg::catalog::{NewVersion, Version};
+use crate::pg::catalog::{self, NewVersion, Version};
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::call::{Call, export};
@@ -40,6 +40,9 @@ fn enn_calibrate(
     rights::require_trainer()?;
     let from_model = from_model.unwrap_or_else(|| model.clone());
     let base = Version::resolve_owned(Some(&from_model), None)?;
+    // A calibration keeps no text, so it leaves a model as open as it was.
+    let is_from_public_rows =
+        base.is_public()? && (from_model == model || catalog::everyone_may_read([labeled])?);
     let group = group_column.as_deref();
     let labeled = Labeled::open_maybe_scored(labeled, &text_column, &label_column, group)?;
 
@@ -60,8 +63,14 @@ fn enn_calibrate(
     })?;
     let options = json!({"from_model": from_model, "group_column": group_column});
     run.finish(|model| {
-        let new =
-            NewVersion { manifest, files: &*base, source: &source, metrics: json!({}), options };
+        let new = NewVersion {
+            manifest,
+            files: &*base,
+            source: &source,
+            metrics: json!({}),
+            options,
+            is_from_public_rows,
+        };
         training::store_calibration(model, new, &base)
     })
     .map(drop)

@@ -9,6 +9,12 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::text;
 
+/// The role whose rights are in force.
+pub fn user() -> Oid {
+    // SAFETY: reads the session's state.
+    unsafe { pg_sys::GetUserId() }
+}
+
 pub fn user_name() -> String {
     // SAFETY: the server returns a C string or raises an error.
     text::from_server(

@@ -46,6 +46,8 @@ fn enn_train(
             is_cleaned: options.clean,
         },
     };
+    let is_public = catalog::everyone_may_read([labeled].into_iter().chain(outliers))?
+        && if let Rows::Taught { teacher, .. } = &rows { teacher.is_public()? } else { true };
     let outliers = outliers.map(|table| Outliers::open(table, &text_column)).transpose()?;
     let runtime = runtime::current()?;
 
@@ -62,7 +64,7 @@ fn enn_train(
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)
     })?;
     describe(&trained.holdout, &options);
-    run.finish(|model| keep(model, &trained, &options, &source)).map(drop)
+    run.finish(|model| keep(model, &trained, &options, &source, is_public)).map(drop)
 }
 
 fn describe(holdout: &Holdout, options: &Options) {
@@ -115,7 +117,13 @@ impl Backbone {
     }
 }
 
-fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Result<Outcome> {
+fn keep(
+    model: &Model,
+    trained: &Trained,
+    options: &Options,
+    source: &str,
+    is_from_public_rows: bool,
+) -> Result<Outcome> {
     let Trained { checkpoint, holdout, .. } = trained;
     let held_back =
         objection(model, &checkpoint.manifest, holdout.strays(), options.deploy, |deployed| {
@@ -134,6 +142,7 @@ fn keep(model: &Model, trained: &Trained, options: &Options, source: &str) -> Re
         source,
         metrics,
         options: settings,
+        is_from_public_rows,
     };
     let outcome = store(model, new, held_back, options.keep_versions)?;
     records::keep(model.name(), outcome.version, &trained.record)?;
