@@ -24,7 +24,7 @@ mod judged;
 mod scoring;
 mod trigger;
 
-mod backfill;
+mod jobs;
 mod training;
 
 mod exchange;

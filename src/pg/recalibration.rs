@@ -60,10 +60,14 @@ fn enn_recalibrate(
     opinion.map(|it| recalibrated(&it, &*Version::resolve(model.as_deref(), version)?)).transpose()
 }
 
-/// An opinion from a version that this database does not know must be scored again.
+/// Released scripts declare this function, and cannot run without it.
 fn enn_can_recalibrate(opinion: Opinion, model: String, version: i32) -> Result<bool> {
-    let version = Version::resolve(Some(&model), Some(version))?;
-    match alike_maker(&opinion, &version) {
+    can_recalibrate(&opinion, &*Version::resolve(Some(&model), Some(version))?)
+}
+
+/// An opinion from a version that this database does not know must be scored again.
+pub fn can_recalibrate(opinion: &Opinion, version: &Version) -> Result<bool> {
+    match alike_maker(opinion, version) {
         Err(error) if error.code == Code::ERRCODE_UNDEFINED_OBJECT => Ok(false),
         maker => {
             Ok(maker?.is_some() && opinion.dirichlet().classes() == version.manifest.labels.len())

@@ -8,6 +8,8 @@ CREATE FUNCTION enn_revoke(model text, role text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION enn_revoke(text, text) IS 'takes the use of a model back from a role, or from public';
 
+-- @include 26_jobs.sql
+
 -- From here on there are expressions, whose names must not be looked up in a user's schema.
 SET LOCAL search_path = pg_catalog, pg_temp;
 

@@ -17,6 +17,7 @@ pub mod local;
 pub mod lock;
 pub mod printed;
 pub mod procedure;
+pub mod relation;
 pub mod report;
 pub mod rows;
 pub mod session;

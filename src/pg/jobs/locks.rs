@@ -1,0 +1,21 @@
+//! What a job reads from the locks of other sessions.
+
+use crate::pg::catalog;
+use crate::pg::error::Result;
+
+/// Whether another session is waiting to drop, rename, move or copy this database. It does so with
+/// this lock held, and gives up after five seconds.
+pub fn is_database_wanted() -> Result<bool> {
+    let holders =
+        "SELECT FROM pg_locks JOIN pg_database AS d ON (classid, objid) = (d.tableoid, d.oid)
+                   WHERE datname = current_database() AND locktype = 'object'
+                     AND mode IN ('ShareLock', 'AccessExclusiveLock')";
+    Ok(catalog::change(holders, &[])? > 0)
+}
+
+/// Whether another session is waiting for this one to end its transaction.
+pub fn is_in_the_way() -> Result<bool> {
+    let waiters =
+        "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))";
+    Ok(catalog::change(waiters, &[])? > 0 || is_database_wanted()?)
+}
