@@ -211,7 +211,7 @@ fn a_refitted_flag_reaches_stored_opinions_with_no_scoring() {
     // The texts are swapped for others, so an opinion that keeps its label was not scored again.
     db.run("CREATE TABLE expected AS SELECT id, enn_recalibrate(op, 'm') AS op FROM odd; UPDATE odd SET text = 'good'");
     db.run("UPDATE odd SET op = enn_opinion('bad', 'sentiment') WHERE id = 1");
-    db.run("CALL enn_backfill('odd', 'text', 'op')");
+    db.run("CALL enn_backfill('odd', 'text', 'op', 'm')");
     db.holds("SELECT bool_and(odd.op = CASE WHEN id = 1 THEN enn_opinion('good') ELSE e.op END) FROM odd JOIN expected AS e USING (id)");
     db.retrain(1);
     db.fails(

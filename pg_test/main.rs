@@ -39,3 +39,5 @@ mod stored;
 mod training;
 mod trigger;
 mod upgrade;
+mod watch;
+mod watch_upsets;

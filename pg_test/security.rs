@@ -98,8 +98,8 @@ fn nothing_is_learnt_from_rows_that_the_caller_may_not_see() {
     trainer.fails("SELECT enn_evaluate('m', 'labeled', 'closed')", DENIED, "closed");
     trainer.fails("CALL enn_backfill('closed', 'text', 'op')", DENIED, "closed");
 
-    db.run("UPDATE labeled SET label = 'SECRET' WHERE id = -1");
-    db.fails(&training("open", ""), "22000", "SECRET");
+    db.run("CREATE VIEW numbered AS SELECT text, (label || 'SECRET')::int AS label FROM labeled");
+    db.fails(&format!("CALL train_enn('open', 'numbered', {})", quickly("")), "22P02", "SECRET");
     let last = "SELECT status, message FROM enn.runs ORDER BY id DESC LIMIT 1";
     assert!(db.text(last).contains("SECRET"));
     assert_eq!(trainer.text(last), "failed|");

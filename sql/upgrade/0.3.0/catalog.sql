@@ -1,4 +1,4 @@
--- Who may use a model, and the backfill.
+-- Who may use a model, the backfill, and watches.
 
 CREATE FUNCTION enn_grant(model text, role text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME';
@@ -21,5 +21,7 @@ ALTER TABLE enn.model_entry
         CHECK (public_access IN ('granted', 'by rows', 'denied')),
     ADD COLUMN grantees enn.role_reference[] NOT NULL DEFAULT '{}';
 ALTER TABLE enn.version_entry ADD COLUMN is_from_public_rows boolean NOT NULL DEFAULT false;
+
+-- @include 62_watches.sql
 
 SET LOCAL search_path = @extschema@, pg_temp;

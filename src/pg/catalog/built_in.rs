@@ -127,6 +127,7 @@ pub struct Deployment(());
 impl Deployment {
     pub fn lock() -> Result<Self> {
         rights::require_role("pg_database_owner", "deploy a version of the built-in model")?;
+        super::watcher::wake_for_model()?;
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.sentiment_deployment SET step = step", &[])?;
         Ok(Self(()))

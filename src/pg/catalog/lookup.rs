@@ -7,7 +7,7 @@ use pgrx::pg_sys::Oid;
 
 use super::built_in::{self, SENTIMENT};
 use super::version::{Location, Version};
-use super::{has_live_version, owner, require_updated, select};
+use super::{has_live_version, owner, require_updated, select, watcher};
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -57,6 +57,7 @@ impl Version {
         }
         let found = Self::existing(&request.0, version)?;
         found.require_use()?;
+        watcher::resume()?;
         RESOLVED.with(|resolved| resolved.borrow_mut().1.insert(request, Rc::clone(&found)));
         Ok(found)
     }

@@ -9,7 +9,9 @@ mod lookup;
 mod model;
 mod owner;
 mod release;
+mod table_reference;
 mod version;
+pub mod watcher;
 
 pub use access::everyone_may_read;
 pub use built_in::installed_encoder;
@@ -23,7 +25,11 @@ use super::server::session::as_catalog_owner;
 use super::server::spi::{self, Parameters, Row};
 
 /// Runs a query under the calling statement's snapshot.
-fn select<T>(sql: &str, with: Parameters, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+pub fn select<T>(
+    sql: &str,
+    with: Parameters,
+    read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
     as_catalog_owner(|| spi::select(sql, with, read))
 }
 

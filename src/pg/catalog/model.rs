@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::lookup::{no_such_model, no_such_version, read_origin};
-use super::{Version, access, built_in, cache, change, execute, files, owner};
+use super::{Version, access, built_in, cache, change, execute, files, owner, watcher};
 use crate::model::{Manifest, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -55,6 +55,7 @@ impl Model {
     /// caller.
     pub fn claim(name: &str) -> Result<Self> {
         Self::check_claim(name)?;
+        watcher::wake_for_model()?;
         let model = Self { name: name.to_owned() };
         let user = session::user_name();
         change(
@@ -68,6 +69,7 @@ impl Model {
     }
 
     pub fn existing(name: &str) -> Result<Self> {
+        watcher::wake_for_model()?;
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.model_entry SET name = name WHERE name = $1", &[&name])?;
         let absent = || match built_in::is_reserved(name) {

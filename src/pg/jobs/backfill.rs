@@ -7,7 +7,7 @@ use super::lap::Lap;
 use super::own_model;
 use super::target::{Target, stamp};
 use crate::pg::catalog::Version;
-use crate::pg::error::Result;
+use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::procedure::Procedure;
 use crate::pg::server::report;
@@ -34,6 +34,14 @@ fn enn_backfill(
     }
     let target = Target::open(target, &text_column, &opinion_column)?;
     let model = model.map_or_else(|| own_model::of(&target, &opinion_column), Ok)?;
+    if let Some(other) =
+        own_model::watched_models(&target, &opinion_column)?.iter().find(|it| **it != model)
+    {
+        let message =
+            format!("column {} is watched with model {}", quoted(&opinion_column), quoted(other));
+        return Err(Error::new(Code::ERRCODE_OBJECT_IN_USE, message)
+            .with_hint("To change its model, call enn_watch with the new one."));
+    }
     let version = Version::resolve(Some(&model), None)?.origin.version();
     let backfill = Backfill {
         target,

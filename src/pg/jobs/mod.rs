@@ -11,3 +11,4 @@ mod own_model;
 mod target;
 
 mod backfill;
+mod watch;

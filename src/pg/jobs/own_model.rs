@@ -1,6 +1,7 @@
 //! The model that a column already has, for a job that names none.
 
 use super::target::{FAMILY, Target};
+use super::watch::Listed;
 use crate::pg::catalog;
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::value::{Borrowed, Bytea};
@@ -8,19 +9,20 @@ use crate::pg::server::{spi, text};
 use crate::pg::settings;
 use crate::support::error::{listed, quoted};
 
-/// The model that the column's triggers name, or else the one that made its opinions, or else
+/// The model that the column's watch or triggers name, or else the one that made its opinions, or else
 /// `enn.model`. To guess between two would overwrite the opinions of one.
 pub fn of(target: &Target, opinion_column: &str) -> Result<String> {
     let mut models = Vec::from_iter(
         scoring_triggers(target, opinion_column)?.into_iter().filter_map(|it| it.model),
     );
+    models.extend(watched_models(target, opinion_column)?);
     models.sort();
     models.dedup();
     let evidence = if models.is_empty() {
         models = makers(target)?;
         "holds opinions of"
     } else {
-        "has triggers that score with"
+        "has triggers or watches that score with"
     };
     if models.len() > 1 {
         let (column, table) = (quoted(opinion_column), &target.name);
@@ -30,6 +32,11 @@ pub fn of(target: &Target, opinion_column: &str) -> Result<String> {
             .with_hint("Name the one that it should have, in the argument model."));
     }
     Ok(models.pop().unwrap_or_else(settings::model))
+}
+
+pub fn watched_models(target: &Target, opinion_column: &str) -> Result<Vec<String>> {
+    let watches = Listed::of_column(target.oid, opinion_column)?;
+    Ok(watches.into_iter().filter_map(|watch| watch.model).collect())
 }
 
 pub struct ScoringTrigger {

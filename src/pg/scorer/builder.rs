@@ -12,7 +12,7 @@ use crate::pg::catalog::Version;
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::session;
-use crate::pg::server::worker::{self, export_worker};
+use crate::pg::server::worker::{self, Life, export_worker};
 use crate::pg::{folders, settings};
 use crate::support::watch::Watch;
 
@@ -33,7 +33,7 @@ impl Watch for Loading<'_> {
         let fingerprint = u64::from_ne_bytes(self.0.origin.fingerprint().0);
         let key = u64::from_ne_bytes(self.0.manifest.cache_key().0);
         let job: Job = [database.to_u32().into(), fingerprint, key];
-        worker::start(c"enn_build_cache", c"pg_enn cache builder", job);
+        worker::start(c"enn_build_cache", c"pg_enn cache builder", Life::Once, job);
     }
 }
 
@@ -56,7 +56,8 @@ fn enn_build_cache([database, fingerprint, key]: Job) -> Result<()> {
     if is_built_in {
         return build(Version::installed(fingerprint)?.as_deref(), &cache);
     }
-    worker::in_transaction(database, || build(Version::stored(fingerprint)?.as_deref(), &cache))
+    worker::connect(database);
+    worker::in_transaction(|| build(Version::stored(fingerprint)?.as_deref(), &cache))
 }
 
 /// There is no version if it was dropped, or if the transaction that made it has not committed.

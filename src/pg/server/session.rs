@@ -47,38 +47,58 @@ pub fn acts_as(role: &str) -> bool {
     }
 }
 
-/// Runs `work` as the owner of schema `enn` with a safe `search_path`, as a `SECURITY DEFINER`
-/// function would. It must run none of the caller's SQL.
+/// Runs `work` as the owner of schema `enn`. It must run none of the caller's SQL.
 pub fn as_catalog_owner<T>(work: impl FnOnce() -> T) -> T {
-    let (mut caller, mut context, none) = (Oid::INVALID, 0, Datum::null());
-    let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
-    // SAFETY: both changes are undone below, or by the abort if `work` unwinds.
-    unsafe {
+    let none = Datum::null();
+    // SAFETY: catalog look-ups, of which the first fails if there is no such schema.
+    let owner = unsafe {
         pg_sys::get_namespace_oid(c"enn".as_ptr(), false);
-        let owner = pg_sys::GetSysCacheOid(
+        pg_sys::GetSysCacheOid(
             pg_sys::SysCacheIdentifier::NAMESPACENAME as i32,
             pg_sys::Anum_pg_namespace_nspowner as i16,
             c"enn".as_ptr().into(),
             none,
             none,
             none,
-        );
+        )
+    };
+    as_role(owner, work)
+}
+
+/// Runs `work` as a role with a safe `search_path`, as the server's own maintenance would. The code
+/// that it runs cannot take another role, or leave a setting or an object in the session.
+pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    let (mut caller, mut context) = (Oid::INVALID, 0);
+    let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
+    // SAFETY: the change is undone below, or by the abort if `work` unwinds.
+    unsafe {
         pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
-        pg_sys::SetUserIdAndSecContext(owner, context | restricted as i32);
-        let settings = pg_sys::NewGUCNestLevel();
-        pg_sys::set_config_option(
-            c"search_path".as_ptr(),
-            c"pg_catalog, pg_temp".as_ptr(),
-            pg_sys::GucContext::PGC_USERSET,
-            pg_sys::GucSource::PGC_S_SESSION,
-            pg_sys::GucAction::GUC_ACTION_SAVE,
-            true,
-            0,
-            false,
-        );
-        let result = work();
-        pg_sys::AtEOXact_GUC(true, settings);
+        pg_sys::SetUserIdAndSecContext(role, context | restricted as i32);
+        let result = with_settings(&[(c"search_path", c"pg_catalog, pg_temp")], work);
         pg_sys::SetUserIdAndSecContext(caller, context);
+        result
+    }
+}
+
+/// Runs `work` under these settings, and then undoes them and any that it has set.
+pub fn with_settings<T>(settings: &[(&CStr, &CStr)], work: impl FnOnce() -> T) -> T {
+    // SAFETY: the level is left below, or by the abort if `work` unwinds.
+    unsafe {
+        let level = pg_sys::NewGUCNestLevel();
+        for (name, value) in settings {
+            pg_sys::set_config_option(
+                name.as_ptr(),
+                value.as_ptr(),
+                pg_sys::GucContext::PGC_USERSET,
+                pg_sys::GucSource::PGC_S_SESSION,
+                pg_sys::GucAction::GUC_ACTION_SAVE,
+                true,
+                0,
+                false,
+            );
+        }
+        let result = work();
+        pg_sys::AtEOXact_GUC(false, level);
         result
     }
 }
@@ -86,6 +106,16 @@ pub fn as_catalog_owner<T>(work: impl FnOnce() -> T) -> T {
 pub fn database() -> Oid {
     // SAFETY: set once, when the backend starts.
     unsafe { pg_sys::MyDatabaseId }
+}
+
+pub fn tablespace() -> Oid {
+    // SAFETY: set once, when the backend starts.
+    unsafe { pg_sys::MyDatabaseTableSpace }
+}
+
+pub fn is_standby() -> bool {
+    // SAFETY: reads the server's state.
+    unsafe { pg_sys::RecoveryInProgress() }
 }
 
 /// True in a parallel worker, and in its leader while the plan runs.

@@ -68,6 +68,18 @@ pub fn refreshed<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// Runs `work` under a snapshot of this instant, whatever the transaction's isolation level. It
+/// is an error in a parallel plan.
+pub fn latest<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the snapshot is popped below, or by the abort if `work` unwinds.
+    unsafe {
+        pg_sys::PushActiveSnapshot(pg_sys::GetLatestSnapshot());
+        let result = work();
+        pg_sys::PopActiveSnapshot();
+        result
+    }
+}
+
 /// Has `callback` run whenever a transaction commits or aborts. It must not panic.
 pub fn after_each_transaction(callback: fn()) {
     unsafe extern "C-unwind" fn call(event: pg_sys::XactEvent::Type, callback: *mut c_void) {

@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::call::{Call, Returned};
 use super::text::{self, MAX_STRING_BYTES, Prefix};
-use super::value::{FromSql, SqlType, ToSql, sql_type};
+use super::value::{FromSql, SqlType, ToSql, sql_type, with_bytes};
 use crate::pg::error::{Code, Error, Result};
 use crate::support::error::{quoted, within_limit};
 
@@ -27,6 +27,10 @@ pub struct Column<T> {
     domain: Option<Oid>,
     values: PhantomData<T>,
 }
+
+/// A column of any type, by its number.
+#[derive(Clone, Copy)]
+pub struct AnyColumn(c_int);
 
 /// The row to write.
 pub struct NewRow(pg_sys::HeapTuple);
@@ -174,23 +178,104 @@ impl<'a> RowTrigger<'a> {
     }
 
     pub fn with_value<T: ToSql>(&self, column: &Column<T>, value: Option<T>) -> NewRow {
-        let (mut number, mut null) = (column.number, value.is_none());
-        let mut value = value.to_datum().unwrap_or(Datum::null());
-        // SAFETY: the column's type was checked, and each array has the one entry announced.
+        let value = value.to_datum();
+        // SAFETY: the column's type was checked.
         unsafe {
             if let Some(domain) = column.domain {
-                pg_sys::domain_check(value, null, domain, ptr::null_mut(), ptr::null_mut());
+                let (datum, null) = (value.unwrap_or(Datum::null()), value.is_none());
+                pg_sys::domain_check(datum, null, domain, ptr::null_mut(), ptr::null_mut());
             }
-            let (row, shape) = (self.unchanged().0, self.shape());
-            NewRow(pg_sys::heap_modify_tuple_by_cols(
+            self.with_datum(column.number, value)
+        }
+    }
+
+    /// # Safety
+    /// The value is of the column's type.
+    unsafe fn with_datum(&self, mut number: c_int, value: Option<Datum>) -> NewRow {
+        let (mut null, mut value) = (value.is_none(), value.unwrap_or(Datum::null()));
+        let (row, shape) = (self.unchanged().0, self.shape());
+        // SAFETY: the server checks the number, and each array has the one entry announced.
+        NewRow(unsafe {
+            pg_sys::heap_modify_tuple_by_cols(
                 row,
                 shape,
                 1,
                 &raw mut number,
                 &raw mut value,
                 &raw mut null,
-            ))
+            )
+        })
+    }
+}
+
+/// What a trigger can do without knowing the types of its columns.
+impl RowTrigger<'_> {
+    pub fn oid(&self) -> Oid {
+        // SAFETY: the trigger's description lives as long as the call.
+        unsafe { (*self.data.tg_trigger).tgoid }
+    }
+
+    pub fn name(&self) -> String {
+        // SAFETY: the trigger's description lives as long as the call.
+        text::from_server(unsafe { CStr::from_ptr((*self.data.tg_trigger).tgname) }.to_bytes())
+    }
+
+    pub fn table(&self) -> Oid {
+        // SAFETY: the relation is open while its trigger runs.
+        unsafe { (*self.data.tg_relation).rd_id }
+    }
+
+    pub fn is_insert(&self) -> bool {
+        self.old().is_none()
+    }
+
+    pub fn any_column(&self, name: &str) -> Result<AnyColumn> {
+        Ok(AnyColumn(self.column(name)?.0))
+    }
+
+    fn type_of(&self, column: AnyColumn) -> Oid {
+        // SAFETY: the server checks the number. A dropped column has no type.
+        unsafe { pg_sys::SPI_gettypeid(self.shape(), column.0) }
+    }
+
+    pub fn still_has(&self, column: AnyColumn) -> bool {
+        self.type_of(column) != Oid::INVALID
+    }
+
+    pub fn is_null(&self, column: AnyColumn) -> bool {
+        self.datum(self.unchanged().0, column.0).is_none()
+    }
+
+    /// Whether an update changes any byte of a column. It fetches no value that was left alone.
+    pub fn was_changed(&self, column: AnyColumn) -> bool {
+        // It compares two values as they are stored, and cannot fail for a column's own.
+        unsafe extern "C" {
+            fn datumIsEqual(a: Datum, b: Datum, is_by_value: bool, length: c_int) -> bool;
         }
+        let Some(old) = self.old() else { return false };
+        let (old, new) = (self.datum(old, column.0), self.datum(self.unchanged().0, column.0));
+        let (Some(old), Some(new)) = (old, new) else { return old.is_some() != new.is_some() };
+        let (mut length, mut is_by_value) = (0, false);
+        // SAFETY: both values are of this type, and a length of -1 means a varlena.
+        unsafe {
+            pg_sys::get_typlenbyval(self.type_of(column), &mut length, &mut is_by_value);
+            !(datumIsEqual(old, new, is_by_value, length.into())
+                || length == -1 && with_bytes(old, |old| with_bytes(new, |new| old == new)))
+        }
+    }
+
+    /// The new value as its type prints it.
+    pub fn text_form(&self, column: AnyColumn) -> Option<String> {
+        // SAFETY: the server returns null, or a C string that lives until the next row.
+        unsafe {
+            let printed = pg_sys::SPI_getvalue(self.unchanged().0, self.shape(), column.0);
+            (!printed.is_null()).then(|| text::from_server(CStr::from_ptr(printed).to_bytes()))
+        }
+    }
+
+    pub fn with_null(&self, column: AnyColumn) -> NewRow {
+        // SAFETY: NULL is of every type.
+        unsafe { self.with_datum(column.0, None) }
     }
 }
 

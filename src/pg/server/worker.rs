@@ -1,11 +1,14 @@
 //! Background workers: server processes that go on when the statement that started them ends.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
 
 use bytemuck::Pod;
 use pgrx::pg_sys::{self, Oid};
 
-use super::report;
+use super::{report, session};
 use crate::pg::error::Result;
 
 /// Exports `fn(T) -> Result<()>` under its own name, as the main function of a worker.
@@ -23,9 +26,19 @@ macro_rules! export_worker {
 }
 pub(crate) use export_worker;
 
-/// Asks the postmaster to run an exported function once. Nothing happens if every slot of
+/// What the postmaster does when a worker has failed, or the server has crashed.
+#[derive(Clone, Copy)]
+pub enum Life {
+    Once,
+    /// It is started again, until its main function returns `Ok`.
+    UntilDone,
+}
+
+const RESTART_SECONDS: i32 = 5;
+
+/// Asks the postmaster to run an exported function. It gives false if every slot of
 /// `max_worker_processes` is taken.
-pub fn start<T: Pod>(function: &CStr, title: &CStr, argument: T) {
+pub fn start<T: Pod>(function: &CStr, title: &CStr, life: Life, argument: T) -> bool {
     fn fill(field: &mut [c_char], bytes: &[u8]) {
         field[..bytes.len()].copy_from_slice(bytemuck::cast_slice(bytes));
     }
@@ -33,7 +46,10 @@ pub fn start<T: Pod>(function: &CStr, title: &CStr, argument: T) {
         bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION)
             as i32,
         bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_ConsistentState,
-        bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
+        bgw_restart_time: match life {
+            Life::Once => pg_sys::BGW_NEVER_RESTART,
+            Life::UntilDone => RESTART_SECONDS,
+        },
         ..Default::default()
     };
     fill(&mut worker.bgw_name, title.to_bytes());
@@ -42,7 +58,7 @@ pub fn start<T: Pod>(function: &CStr, title: &CStr, argument: T) {
     fill(&mut worker.bgw_function_name, function.to_bytes());
     fill(&mut worker.bgw_extra, bytemuck::bytes_of(&argument));
     // SAFETY: the description is complete, its texts end in zeros, and the server copies it.
-    unsafe { pg_sys::RegisterDynamicBackgroundWorker(&mut worker, std::ptr::null_mut()) };
+    unsafe { pg_sys::RegisterDynamicBackgroundWorker(&mut worker, std::ptr::null_mut()) }
 }
 
 /// # Safety
@@ -70,18 +86,61 @@ pub unsafe fn run<T: Pod>(main: fn(T) -> Result<()>) {
     }
 }
 
-/// Connects a worker to `database` as the cluster's first superuser, and runs `work` in a
-/// transaction. A worker can connect only once.
-pub fn in_transaction<T>(database: Oid, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    // SAFETY: the usual sequence of a worker. After an error it exits, which aborts.
+/// Whether a database has its folder. A worker can ask this before it connects.
+pub fn database_has_files(database: Oid, tablespace: Oid) -> bool {
+    // SAFETY: the server only formats a path, as a C string.
+    let path = unsafe { CStr::from_ptr(pg_sys::GetDatabasePath(database, tablespace)) };
+    Path::new(OsStr::from_bytes(path.to_bytes())).exists()
+}
+
+/// Connects a worker to `database` as the cluster's first superuser. It can connect only once.
+pub fn connect(database: Oid) {
+    let flags = pg_sys::BGWORKER_BYPASS_ALLOWCONN;
+    // SAFETY: the server checks that this is a worker which has not connected yet.
+    unsafe { pg_sys::BackgroundWorkerInitializeConnectionByOid(database, Oid::INVALID, flags) }
+}
+
+/// Changes settings for the rest of a worker's life, whatever its database and its role say.
+pub fn configure(settings: &[(&CStr, &CStr)]) {
+    let (context, source) = (pg_sys::GucContext::PGC_SUSET, pg_sys::GucSource::PGC_S_OVERRIDE);
+    for (name, value) in settings {
+        // SAFETY: the server copies both strings.
+        unsafe { pg_sys::SetConfigOption(name.as_ptr(), value.as_ptr(), context, source) }
+    }
+}
+
+/// Runs `work` in a transaction of a connected worker, and commits whatever it returns.
+pub fn in_transaction<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the usual sequence of a worker. If `work` unwinds it exits, which aborts.
     unsafe {
-        pg_sys::BackgroundWorkerInitializeConnectionByOid(database, Oid::INVALID, 0);
         pg_sys::SetCurrentStatementStartTimestamp();
+        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, std::ptr::null());
         pg_sys::StartTransactionCommand();
         pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        let result = work()?;
+        let result = work();
         pg_sys::PopActiveSnapshot();
         pg_sys::CommitTransactionCommand();
-        Ok(result)
+        // Autovacuum learns from this how many rows were updated.
+        pg_sys::pgstat_report_stat(false);
+        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_IDLE, std::ptr::null());
+        result
     }
+}
+
+/// Sleeps, and exits if the worker was told to or the postmaster has died.
+pub fn sleep(time: Duration) {
+    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    // SAFETY: the latch is this process's own.
+    unsafe {
+        let milliseconds = time.as_millis() as std::ffi::c_long;
+        pg_sys::WaitLatch(pg_sys::MyLatch, events as i32, milliseconds, pg_sys::PG_WAIT_EXTENSION);
+        pg_sys::ResetLatch(pg_sys::MyLatch);
+    }
+    session::check_for_interrupts();
+}
+
+/// Ends a worker of [`Life::UntilDone`] in such a way that it is started again.
+pub fn exit_and_return_later() -> ! {
+    // SAFETY: this is how a terminated process exits, and it aborts any transaction.
+    unsafe { pg_sys::proc_exit(1) }
 }
