@@ -27,7 +27,7 @@ BACKBONES = {"gru": "gru", "bert": os.environ.get("ENN_BERT", "google-bert/bert-
 def options(table: str, task: str, method: str) -> dict[str, object]:
     if method == "default":
         return {}
-    chosen: dict[str, object] = {"method": method, "density": False}
+    chosen: dict[str, object] = {"method": method, "density": False, "clean": False}
     if method in ("squared", "their_words"):
         chosen["method"] = "enn_oe"
     if method == "squared" or table == "bert":

@@ -30,6 +30,7 @@ mod prevalence_calibration;
 mod random_queries;
 mod readers;
 mod retraining;
+mod reading;
 mod routing;
 mod scoring;
 mod security;

@@ -18,7 +18,7 @@ COMMENT ON FUNCTION enn_entropy(opinion) IS 'entropy of the expected probabiliti
 
 CREATE FUNCTION enn_label(opinion) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION enn_label(opinion) IS 'the label with the most evidence';
+COMMENT ON FUNCTION enn_label(opinion) IS 'the label with the most evidence; NULL for a blank text';
 
 CREATE FUNCTION enn_ood_score(opinion) RETURNS float8
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';

@@ -17,6 +17,7 @@ pub mod options;
 mod positive;
 mod recalibrate;
 pub(crate) mod source;
+mod spelling;
 mod states;
 mod store;
 mod tensors;
@@ -37,6 +38,7 @@ pub use manifest::{ArchitectureName, Cascade, Digest, FileRef, Manifest, ModelFi
 pub(crate) use neighbours::{Neighbour, Neighbours, NeighboursView};
 pub use positive::PositiveHints;
 pub use source::MAX_WEIGHT_BYTES;
+pub(crate) use spelling::normalised;
 pub use states::States;
 pub use store::{Checkpoint, Folder, Store};
 pub use tensors::Tensors;

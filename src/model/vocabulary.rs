@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::normalised;
 use crate::support::memory;
 use crate::{Error, Result};
 
@@ -36,8 +37,9 @@ fn words(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// One character at a time, as the `tokenizers` library does it.
+/// Normalises a text, and lowers its case one character at a time, as the `tokenizers` library does.
 fn lower_case(text: &str) -> String {
+    let text = normalised(text);
     if text.is_ascii() {
         text.to_ascii_lowercase()
     } else {
@@ -89,7 +91,7 @@ impl Vocabulary {
         Ok(Self(vocab))
     }
 
-    /// A `tokenizer.json` with which the `tokenizers` library gives the same ids.
+    /// A `tokenizer.json` with which the `tokenizers` library gives the same ids for a normalised text.
     pub fn to_json(&self) -> Vec<u8> {
         let tokenizer = json!({
             "version": "1.0",

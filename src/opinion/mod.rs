@@ -73,8 +73,15 @@ impl Opinion {
         self.basis.ood_score(&self.dirichlet)
     }
 
-    /// The name of the class with the most evidence.
-    pub fn label(&self) -> &str {
+    /// The name of the class with the most evidence. A model gives a blank text no evidence at all, and
+    /// so no label.
+    pub fn label(&self) -> Option<&str> {
+        let is_blank = self.origin.is_some() && self.dirichlet.evidence().all(|it| it == 0.0);
+        (!is_blank).then_some(&self.label)
+    }
+
+    /// The label in the stored forms, which for a blank text is the model's first.
+    pub fn stored_label(&self) -> &str {
         &self.label
     }
 

@@ -36,7 +36,7 @@ fn enn_opinion_receive(bytes: Received) -> Result<Opinion> {
 
 /// An opinion that the database's encoding cannot print would fail every later dump of its table.
 fn storable(opinion: Opinion) -> Opinion {
-    require_storable(opinion.label());
+    require_storable(opinion.stored_label());
     require_storable(opinion.origin().map_or("", Origin::model));
     opinion
 }
@@ -71,8 +71,8 @@ fn enn_entropy(opinion: Opinion) -> Result<f64> {
     Ok(opinion.dirichlet().entropy())
 }
 
-fn enn_label(opinion: Opinion) -> Result<String> {
-    Ok(opinion.label().to_owned())
+fn enn_label(opinion: Opinion) -> Result<Option<String>> {
+    Ok(opinion.label().map(str::to_owned))
 }
 
 fn enn_is_ood(opinion: Opinion) -> Result<bool> {

@@ -42,7 +42,7 @@ fn a_toy_architecture_trains_scores_and_exports() -> Result<()> {
         "moon tax ore",
     ];
     let opinions = scorer.opinions(&texts, &runtime, &Unwatched)?;
-    assert_eq!([opinions[0].label(), opinions[1].label()], ["positive", "negative"]);
+    assert_eq!([opinions[0].label(), opinions[1].label()], ["positive", "negative"].map(Some));
     assert!(opinions[2].is_ood());
     let served = scorer.signals(&texts[..1], &runtime, &Unwatched)?.remove(0).unwrap().logits;
 

@@ -43,7 +43,7 @@ fn the_recorded_options_repeat_a_run() {
         options.freezing = Freezing::Never;
         assert_eq!(Options::parse(&json!(options), defaults).unwrap(), options);
     }
-    let mut options = Options::parse(&json!({"seed": 7, "clean": true}), ENCODER).unwrap();
+    let mut options = Options::parse(&json!({"seed": 7, "clean": false}), ENCODER).unwrap();
     options.freezing = Freezing::Always;
     assert_eq!(Options::parse(&options.of_a_frozen_encoder(), ENCODER).unwrap(), options);
 }

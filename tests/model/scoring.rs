@@ -91,7 +91,7 @@ fn clear_mixed_strange_and_blank_texts_are_told_apart() {
     let clear = opinion("We loved this place. The staff were friendly and the food was delicious.");
     let mixed = opinion("Awful service, wonderful food.");
     let strange = opinion("The treaty was ratified by the senate in 1848.");
-    assert_eq!(clear.label(), "positive");
+    assert_eq!(clear.label(), Some("positive"));
     assert!(clear.dirichlet().vacuity() < 0.1 && clear.dirichlet().dissonance() < 0.1, "{clear}");
     assert!(!mixed.is_ood(), "{mixed}");
     assert!(mixed.dirichlet().dissonance() > 5.0 * clear.dirichlet().dissonance(), "{mixed}");

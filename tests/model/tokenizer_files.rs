@@ -4,7 +4,7 @@ use std::fs;
 
 use pg_enn::Result;
 use pg_enn::arch::bert::Backbone;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{assert_refused, tiny};
 
@@ -59,6 +59,12 @@ fn added_tokens_get_their_own_ids() {
 fn files_that_cannot_be_honoured_are_refused_with_advice() {
     let japanese = (SETTINGS, r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#);
     assert_refused(backbone_with(&[VOCABULARY, japanese]), "\"BertJapaneseTokenizer\"");
+    let mut config: Value = serde_json::from_slice(&tiny("bert").config_json).unwrap();
+    config["tokenizer_class"] = json!("BertJapaneseTokenizer");
+    let config = ("config.json", &*config.to_string());
+    assert_refused(backbone_with(&[VOCABULARY, config]), "\"BertJapaneseTokenizer\"");
+    let overruling = (SETTINGS, r#"{"tokenizer_class": "BertTokenizer"}"#);
+    assert_eq!(ids(&[VOCABULARY, config, overruling], "cafe"), [4]);
     assert_refused(backbone_with(&[("vocab.json", "{}"), ("merges.txt", "")]), "use_fast=True");
     let sharded = ("model.safetensors.index.json", "{}");
     assert_refused(backbone_with(&[VOCABULARY, sharded]), "max_shard_size");

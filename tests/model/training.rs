@@ -19,7 +19,7 @@ fn mean(opinions: &[Opinion], measure: impl Fn(&Opinion) -> f64) -> f64 {
 fn try_out(model: &Checkpoint) -> (f64, Vec<Opinion>, Vec<Opinion>) {
     let (reviews, foreign) = (reviews(600, 0.5, 99), foreign(100, 99));
     let familiar = opinions(model, &reviews.iter().map(|row| row.0.as_str()).collect::<Vec<_>>());
-    let right = familiar.iter().zip(&reviews).filter(|(opinion, row)| opinion.label() == row.1);
+    let right = familiar.iter().zip(&reviews).filter(|(opinion, row)| opinion.label() == Some(row.1));
     let accuracy = right.count() as f64 / 600.0;
     (accuracy, familiar, opinions(model, &foreign.iter().map(String::as_str).collect::<Vec<_>>()))
 }

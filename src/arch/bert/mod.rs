@@ -70,7 +70,7 @@ impl Architecture for Bert {
     fn tokenizer(&self, model: &Description) -> Result<Box<dyn Tokenize>> {
         let config = Config::parse(&model.config)?;
         let tokenizer = config.tokenizer(&model.tokenizer, model.manifest.max_tokens)?;
-        Ok(Box::new(tokenizer.with_truncation(model.manifest.truncation)))
+        Ok(Box::new(tokenizer.following(model.manifest)))
     }
 
     fn packing(&self, hardware: &Hardware) -> Option<&dyn Packing> {

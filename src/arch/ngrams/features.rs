@@ -3,7 +3,7 @@
 //! A token is a word in lower case, or one character of anything else: punctuation, an emoji, or a
 //! script that has no spaces. Stored models depend on every detail here.
 
-use crate::model::is_unspaced;
+use crate::model::{is_unspaced, normalised};
 
 /// The lowest bit of a feature is set if it is a single token.
 pub const IS_TOKEN: u32 = 1;
@@ -45,7 +45,7 @@ fn feature(kind: Kind, first: u64, second: u64) -> u32 {
 fn is_ignored(character: char) -> bool {
     matches!(
         character,
-        '\'' | '\u{2019}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{fe00}'..='\u{fe0f}'
+        '\'' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{fe00}'..='\u{fe0f}'
             | '\u{feff}' | '\u{1f3fb}'..='\u{1f3ff}'
     )
 }
@@ -115,7 +115,7 @@ pub fn features(text: &str) -> Vec<u32> {
         stem: EMPTY,
         letters: 0,
     };
-    for character in text.chars() {
+    for character in normalised(text).chars() {
         match character {
             'a'..='z' | 'A'..='Z' | '0'..='9' => scanner.add_letter(character.to_ascii_lowercase()),
             ' ' => scanner.end_word(),

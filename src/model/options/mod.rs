@@ -135,7 +135,6 @@ pub struct Options {
     pub max_memory_mb: usize,
     pub keep_versions: usize,
     pub deploy: Deploy,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub clean: bool,
     #[serde(skip_serializing_if = "Truncation::is_end")]
     pub truncation: Truncation,
@@ -227,7 +226,7 @@ impl Options {
             max_memory_mb: keys.whole("max_memory_mb", 1..=1 << 20)?.unwrap_or(4096),
             keep_versions: keys.keep_versions()?,
             deploy: keys.deploy()?,
-            clean: keys.get("clean", "true or false")?.unwrap_or(false),
+            clean: keys.get("clean", "true or false")?.unwrap_or(true),
             truncation: match defaults.is_pretrained {
                 true => keys.get("truncation", "end or middle")?.unwrap_or_default(),
                 false => keys.choice(

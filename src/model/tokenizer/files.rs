@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{limits, malformed, wordpiece};
+use crate::model::ModelFile;
 use crate::model::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, SourceFiles, parse_settings};
 use crate::support::error::quoted;
 use crate::{Error, Result};
@@ -17,7 +18,7 @@ pub(super) const SAVE_AS_FAST: &str = "Write its tokenizer.json with \
 const BERT_CLASSES: [&str; 5] = ["Bert", "DistilBert", "Electra", "MobileBert", "SqueezeBert"];
 
 /// What `tokenizer_config.json` says that changes the tokens of a text.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Settings {
     pub tokenizer_class: Option<String>,
     pub do_lower_case: Option<bool>,
@@ -30,8 +31,20 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    fn parse(json: Option<Vec<u8>>) -> Result<Self> {
-        json.map_or(Ok(Self::default()), |json| parse_settings(SETTINGS, &json))
+    /// Where the settings name no class, transformers takes the one in `config.json`.
+    fn parse(json: Option<Vec<u8>>, files: &SourceFiles) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Config {
+            tokenizer_class: Option<String>,
+        }
+        let mut settings: Self = parse_settings(SETTINGS, json.as_deref().unwrap_or(b"{}"))?;
+        let config = ModelFile::Config.file_name();
+        if settings.tokenizer_class.is_none()
+            && let Some(json) = files.read_optional(config, MAX_SETTINGS_BYTES)?
+        {
+            settings.tokenizer_class = parse_settings::<Config>(config, &json)?.tokenizer_class;
+        }
+        Ok(settings)
     }
 
     /// The class that it names, unless that is one of BERT's.
@@ -47,11 +60,11 @@ pub(crate) fn read(files: &SourceFiles) -> Result<Vec<u8>> {
     let json = if files.has("tokenizer.json")? {
         let json = files.read("tokenizer.json", MAX_TOKENIZER_BYTES)?;
         limits::check_limits(&json)?;
-        let settings = Settings::parse(files.read_optional(SETTINGS, MAX_SETTINGS_BYTES)?)?;
+        let settings = Settings::parse(files.read_optional(SETTINGS, MAX_SETTINGS_BYTES)?, files)?;
         return apply(&settings, json);
     } else if files.has("vocab.txt")? {
         // Nothing else says whether this vocabulary is cased, so its absence must be certain.
-        let settings = Settings::parse(files.read_unless_absent(SETTINGS, MAX_SETTINGS_BYTES)?)?;
+        let settings = Settings::parse(files.read_unless_absent(SETTINGS, MAX_SETTINGS_BYTES)?, files)?;
         let added = files.read_optional(wordpiece::ADDED_TOKENS, MAX_SETTINGS_BYTES)?;
         let vocabulary = files.read("vocab.txt", MAX_TOKENIZER_BYTES)?;
         wordpiece::tokenizer_json(&vocabulary, &settings, added.as_deref())?

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokenizers::{PostProcessor, TruncationParams};
 
 use self::growth::Growth;
-use super::Vocabulary;
+use super::{Manifest, Vocabulary, normalised};
+use crate::opinion::is_blank;
 use crate::{Error, Result};
 
 pub const MAX_TOKENS: usize = 512;
@@ -26,9 +27,10 @@ const USUAL_BYTES_PER_TOKEN: usize = 7;
 /// No model reads more of a text than this.
 pub const MAX_TEXT_BYTES: usize = MAX_TOKENS * MAX_BYTES_PER_TOKEN;
 
-/// Cuts `text` down to the part that a model may read.
+/// Cuts `text` down to the part that a model may read. A text that shows nothing becomes empty.
 pub fn cut(text: &str) -> &str {
-    start(text, MAX_TEXT_BYTES).trim()
+    let text = start(text, MAX_TEXT_BYTES).trim();
+    if is_blank(text) { "" } else { text }
 }
 
 fn start(text: &str, bytes: usize) -> &str {
@@ -91,6 +93,7 @@ pub struct Pieces {
     vocabulary: usize,
     special_tokens: usize,
     truncation: Truncation,
+    is_normalising: bool,
 }
 
 impl Tokenizer {
@@ -120,14 +123,16 @@ impl Tokenizer {
             vocabulary,
             special_tokens,
             truncation: Truncation::End,
+            is_normalising: false,
         };
         Ok(Self::Pieces(Box::new(pieces)))
     }
 
-    /// Whole words are always cut at the end.
-    pub(crate) fn with_truncation(mut self, truncation: Truncation) -> Self {
+    /// Without `clean`, subword pieces are exactly those of transformers, as an imported model needs.
+    /// Whole words are always normalised, and always cut at the end.
+    pub(crate) fn following(mut self, manifest: &Manifest) -> Self {
         if let Self::Pieces(pieces) = &mut self {
-            pieces.truncation = truncation;
+            (pieces.truncation, pieces.is_normalising) = (manifest.truncation, manifest.clean);
         }
         self
     }
@@ -135,6 +140,7 @@ impl Tokenizer {
     /// The ids of the start of `text`, or `None` when there is nothing in it to read.
     pub fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
         match self {
+            Self::Pieces(pieces) if pieces.is_normalising => pieces.encode(&normalised(cut(text))),
             Self::Pieces(pieces) => pieces.encode(text),
             Self::Words { vocabulary, max_tokens } => {
                 Ok(Some(vocabulary.ids(cut(text), *max_tokens)).filter(|ids| !ids.is_empty()))

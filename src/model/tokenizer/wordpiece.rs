@@ -73,7 +73,7 @@ fn check_is_plain_wordpiece(settings: &Settings) -> Result<()> {
     } else {
         return Ok(());
     };
-    let problem = format!("{SETTINGS} has {problem}, which is not supported with only a vocab.txt");
+    let problem = format!("the model has {problem}, which is not supported with only a vocab.txt");
     Err(Error::unsupported(problem, SAVE_AS_FAST))
 }
 
