@@ -73,7 +73,7 @@ def unseen_labels(name: str, labeled: str, tested: str, unseen: int) -> Task:
     """Both arguments are FROM clauses with the column `quarter`."""
 
     def rows(suffix: str, source: str, test: str) -> str:
-        return view(f"{name}_{suffix}", f"SELECT text, label FROM {source} AND quarter {test}")
+        return view(f"{name}_{suffix}", f"SELECT id, text, label FROM {source} AND quarter {test}")
 
     pair = rows("seen", tested, f"<> {unseen}"), rows("unseen", tested, f"= {unseen}")
     return Task(rows("labeled", labeled, f"<> {unseen}"), [pair])

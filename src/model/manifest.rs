@@ -30,7 +30,7 @@ pub enum ModelFile {
     /// The weights of a cascade's n-gram reader.
     #[serde(rename = "reader.safetensors")]
     Reader,
-    /// The topics of some training rows, which sharpen the density.
+    /// Prototypes of the training rows, which sharpen the density.
     #[serde(rename = "neighbours.safetensors")]
     Neighbours,
 }
@@ -148,7 +148,8 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mc_dropout: Option<f32>,
     /// The scale of vacuity. A model with a density file always has one.
-    pub fading: Option<VacuityScale>,
+    #[serde(rename = "fading")]
+    pub vacuity_scale: Option<VacuityScale>,
     /// A text whose OOD score is above this is flagged as out of distribution.
     pub ood_threshold: f64,
     pub files: BTreeMap<ModelFile, FileRef>,
@@ -221,7 +222,7 @@ impl Manifest {
     /// Turns a text's signals into its opinion. A blank text has no signals, and gets no evidence.
     pub fn dirichlet(&self, signals: Option<&Signals>) -> Result<Dirichlet> {
         match signals {
-            Some(signals) => signals.dirichlet(self.activation, self.fading.as_ref()),
+            Some(signals) => signals.dirichlet(self.activation, self.vacuity_scale.as_ref()),
             None => Dirichlet::new(vec![1.0; self.labels.len()]),
         }
     }
@@ -244,9 +245,9 @@ impl Manifest {
         let (labels, calibrated) = (self.labels.len(), self.calibration.classes());
         let problem = if labels != calibrated {
             format!("it has {labels} labels, and a calibration for {calibrated} classes")
-        } else if self.fading.is_none() && self.files.contains_key(&ModelFile::Density) {
+        } else if self.vacuity_scale.is_none() && self.files.contains_key(&ModelFile::Density) {
             "it has a density file, but not the fading that reads it".to_owned()
-        } else if self.fading.as_ref().is_some_and(|fading| !fading.is_valid()) {
+        } else if self.vacuity_scale.as_ref().is_some_and(|scale| !scale.is_valid()) {
             "the deviations and the slope of its fading must be above 0".to_owned()
         } else {
             return Ok(());

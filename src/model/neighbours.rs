@@ -1,4 +1,4 @@
-//! How far a text's topic is from that of the nearest training row.
+//! How far a text's topic is from the nearest prototype of the training rows.
 //!
 //! Tuning makes an encoder forget whatever does not tell its labels apart, and that includes what makes
 //! a new kind of text new. Its lower layers keep most of it. So a linear map recovers, from the tuned
@@ -7,11 +7,13 @@
 use candle_core::{D, DType, Device, Tensor};
 
 use super::density::{log_distance, whitening};
-use super::evidence::Spread;
+use super::prototypes::prototypes;
+use super::vacuity::Spread;
 use super::{Affine, AffineView, Density, ModelFile, Tensors};
 use crate::Result;
 use crate::kernels::rows;
 use crate::kernels::sections::{SectionReader, SectionWriter};
+use crate::support::watch::Stop;
 
 /// The density's distance counts instead where it is larger by this many standard deviations. It sees a
 /// strange form on a familiar topic, such as a whole review among sentences.
@@ -20,7 +22,7 @@ const LEAD_OF_THE_DENSITY: f64 = 1.0;
 pub(crate) struct Neighbours {
     /// From a summary to a topic.
     map: Affine,
-    /// The topics of some training rows, each of length 1.
+    /// The prototypes of the topics, each of length 1. A model of format 2 has single rows here.
     topics: Tensor,
     /// The slope and the intercept that put the log distance on the scale of the density's.
     line: Tensor,
@@ -33,15 +35,23 @@ pub(crate) struct Neighbour<'a> {
 }
 
 impl Neighbours {
-    /// No more rows than this are kept, since every text is compared with them all.
+    /// The prototypes are made from no more rows than this, since that takes quadratic time.
     pub const MAX_ROWS: usize = 5000;
 
     /// In a text's strangeness, a distance that includes this one counts twice as much as the evidence.
     pub const WEIGHT: f64 = 2.0;
 
-    /// Fits the map by ridge regression, and the line to the summaries of `held_out` rows. Neither
-    /// kind of row may be missing.
-    pub fn fit(training: &[Neighbour], held_out: &[Vec<f32>], density: &Density) -> Result<Self> {
+    /// Fits the map by ridge regression, and the line to the summaries of `held_out` rows, which must
+    /// not be empty. It gives `None` if the training rows are too few for one prototype.
+    pub fn fit(
+        training: &[Neighbour],
+        held_out: &[Vec<f32>],
+        density: &Density,
+        stop: &Stop,
+    ) -> Result<Option<Self>> {
+        if training.is_empty() {
+            return Ok(None);
+        }
         let summaries = matrix(training.iter().map(|row| row.tuned_summary))?;
         let targets = unit(&matrix(training.iter().map(|row| &row.frozen_mean[..]))?)?;
         let centre = summaries.mean_keepdim(0)?;
@@ -52,7 +62,12 @@ impl Neighbours {
         let bias = (targets.mean_keepdim(0)? - centre.matmul(&weight.t()?)?)?.squeeze(0)?;
         let map = Affine { weight, bias };
 
-        let topics = unit(&map.linear(&summaries)?)?;
+        let topics = unit(&map.linear(&summaries)?)?.to_dtype(DType::F32)?.to_vec2()?;
+        let prototypes = prototypes(topics, stop)?;
+        if prototypes.is_empty() {
+            return Ok(None);
+        }
+        let topics = unit(&matrix(prototypes.iter().map(Vec::as_slice))?)?;
         let queries = unit(&map.linear(&matrix(held_out.iter().map(Vec::as_slice))?)?)?;
         let cosines: Vec<f64> = queries.matmul(&topics.t()?)?.max(D::Minus1)?.to_vec1()?;
         let own = Spread::of(cosines.iter().map(|&cosine| log_chord(cosine as f32)));
@@ -62,11 +77,11 @@ impl Neighbours {
         let intercept = other.mean + LEAD_OF_THE_DENSITY * other.deviation - slope * own.mean;
 
         let single = |tensor: Tensor| tensor.to_dtype(DType::F32);
-        Ok(Self {
+        Ok(Some(Self {
             map: Affine { weight: single(map.weight)?, bias: single(map.bias)? },
             topics: single(topics)?,
             line: single(Tensor::new(&[slope, intercept], &Device::Cpu)?)?,
-        })
+        }))
     }
 
     pub fn parse(bytes: &[u8], hidden: usize) -> Result<Self> {
@@ -145,7 +160,8 @@ mod tests {
 
     #[test]
     fn the_distance_grows_with_the_log_of_the_chord_between_frozen_vectors() {
-        let angles = [0f32, 90.0, 180.0, 270.0].repeat(100);
+        // Each of four topics has a hundred rows, within a tenth of a degree.
+        let angles = Vec::from_iter((0..400u16).map(|i| f32::from(i % 4 * 90) + f32::from(i) / 4000.0));
         let summaries = Vec::from_iter(angles.iter().copied().map(tuned));
         let training = Vec::from_iter(angles.iter().zip(&summaries).map(|(angle, summary)| {
             let (y, x) = angle.to_radians().sin_cos();
@@ -153,7 +169,8 @@ mod tests {
         }));
         let density = Density::fit(std::slice::from_ref(&summaries)).unwrap();
         let held_out = [tuned(10.0), tuned(110.0), tuned(220.0)];
-        let file = Neighbours::fit(&training, &held_out, &density).unwrap().to_bytes().unwrap();
+        let fitted = Neighbours::fit(&training, &held_out, &density, &Stop::default()).unwrap();
+        let file = fitted.unwrap().to_bytes().unwrap();
         let Neighbours { map, topics, line } = Neighbours::parse(&file, 2).unwrap();
         let [weight, bias, topics, line] = [map.weight, map.bias, topics, line]
             .map(|tensor| tensor.flatten_all().unwrap().to_vec1::<f32>().unwrap());

@@ -27,7 +27,7 @@ impl Manifest {
         let Self { files, max_tokens, pooling, activation, mc_dropout, clean, truncation, .. } =
             self;
         let (scale, cascade) =
-            (self.fading.as_ref().map(VacuityScale::scale), self.cascade.as_deref());
+            (self.vacuity_scale.as_ref().map(VacuityScale::scale), self.cascade.as_deref());
         let files = Vec::from_iter(files.iter().map(|(kind, file)| (kind, file.sha256)));
         let reading =
             json!([max_tokens, pooling, activation, mc_dropout, clean, truncation, self.merged]);
@@ -76,7 +76,7 @@ impl Manifest {
                 format!("its model has {} labels", self.labels.len()),
             ));
         }
-        match (&maker.fading, &self.fading) {
+        match (&maker.vacuity_scale, &self.vacuity_scale) {
             (Some(old), Some(new)) if old != new => new.rescaled(old, strengths),
             _ => Ok(strengths.clone()),
         }
@@ -137,8 +137,8 @@ impl Manifest {
         {
             return;
         }
-        if let Some(fading) = &mut self.fading {
-            *fading = fading.refitted(rows, rate).unwrap_or_else(|| fading.clone());
+        if let Some(scale) = &mut self.vacuity_scale {
+            *scale = scale.refitted(rows, rate).unwrap_or_else(|| scale.clone());
         } else {
             let scores = Vec::from_iter(rows.map(|row| self.activation.basis().ood_score(row)));
             let threshold = alarm_threshold(&scores, rate).map(|it| it.min(1.0f64.next_down()));

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use super::corpus::Row;
-use super::density::Sample;
+use super::density::{Sample, probed_rows};
 use super::holdout::Holdout;
 use super::split::{Split, unreadable};
 use super::{cascade, frozen, temperature};
@@ -54,7 +54,8 @@ impl Calibrator<'_> {
         let Self { architecture, options, runtime, watch } = *self;
         let has_density = options.density && !architecture.is_linear();
         let sample = has_density.then(|| Sample::of(&split, options));
-        let rows = sample.as_ref().map_or(0, Sample::passes);
+        let probed = probed_rows(&split, options);
+        let rows = sample.as_ref().map_or(0, Sample::passes) + probed.len();
         let mut scoring = HoldoutScoring::new(
             &split,
             rows + split.validation.len() + split.validation_outliers.len(),
@@ -64,7 +65,7 @@ impl Calibrator<'_> {
             sample.fit(self, &mut scoring, checkpoint)?;
         }
 
-        let scorer = self.open(checkpoint)?;
+        let mut scorer = self.open(checkpoint)?;
         let mut validation =
             scoring.map(&split.validation, |texts| scorer.signals(texts, runtime, watch))?;
         let mut outliers = scoring
@@ -87,8 +88,10 @@ impl Calibrator<'_> {
         if let Some(share) = options.cascade {
             let by_encoder = [&mut validation[..], &mut outliers];
             cascade::add_reader(&split, share, by_encoder, checkpoint, options, runtime, watch)?;
+            scorer = self.open(checkpoint)?;
         }
-        set_alarm(&mut checkpoint.manifest, &validation, options)?;
+        let trained = scoring.map(&probed, |texts| scorer.signals(texts, runtime, watch))?;
+        set_alarm(&mut checkpoint.manifest, &validation, &trained, options)?;
         self.finish(split, &mut checkpoint.manifest, validation, &outliers)
     }
 
@@ -114,7 +117,7 @@ impl Calibrator<'_> {
             Ok(fitted)
         })?;
         let manifest = &mut checkpoint.manifest;
-        set_alarm(manifest, &fitted.labeled, options)?;
+        set_alarm(manifest, &fitted.labeled, &fitted.trained, options)?;
 
         let rows = split.training.iter().copied().zip(fitted.labeled).zip(fitted.can_be_judged);
         let signals;
@@ -165,6 +168,7 @@ impl Calibrator<'_> {
 fn set_alarm(
     manifest: &mut Manifest,
     validation: &[Option<Signals>],
+    trained: &[Option<Signals>],
     options: &Options,
 ) -> Result<()> {
     let (activation, rate) = (manifest.activation, options.false_alarm_rate);
@@ -172,8 +176,9 @@ fn set_alarm(
     if options.density {
         let has_neighbours = manifest.files.contains_key(&ModelFile::Neighbours);
         let weight = if has_neighbours { Neighbours::WEIGHT } else { 1.0 };
-        let fading = VacuityScale::fit_weighted(&rows, activation, rate, weight);
-        manifest.fading = Some(fading.ok_or_else(unreadable)?);
+        let trained = Vec::from_iter(trained.iter().flatten().cloned());
+        let scale = VacuityScale::fit(&rows, &trained, activation, rate, weight);
+        manifest.vacuity_scale = Some(scale.ok_or_else(unreadable)?);
     } else {
         let score = |row| Ok(manifest.basis().ood_score(&manifest.dirichlet(Some(row))?));
         let scores = rows.iter().map(score).collect::<Result<Vec<_>>>()?;

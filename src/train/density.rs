@@ -1,4 +1,4 @@
-//! Records where the training rows lie: the density, and for a tuned encoder their neighbours.
+//! Records where the training rows lie: the density, and for a tuned encoder their prototypes.
 
 use super::calibrate::{Calibrator, HoldoutScoring};
 use super::corpus::Row;
@@ -6,6 +6,7 @@ use super::split::{Split, unreadable};
 use crate::Result;
 use crate::model::options::{Options, Tuning};
 use crate::model::{Checkpoint, Density, Head, ModelFile, Neighbour, Neighbours, States};
+use crate::support::watch::Stop;
 
 /// Training rows that the density is fitted on, unless the classes are many.
 const ROWS: usize = 4000;
@@ -13,6 +14,13 @@ const ROWS_PER_CLASS: usize = 30;
 
 /// Validation rows on which the two distances are brought to one scale.
 const HELD_OUT_ROWS: usize = 1000;
+
+/// Training rows that are scored to see whether their vacuity gives them away.
+pub(super) const PROBED_ROWS: usize = 500;
+
+pub(super) fn probed_rows(split: &Split, options: &Options) -> Vec<Row> {
+    spread(&split.training, if options.density { PROBED_ROWS } else { 0 }).copied().collect()
+}
 
 /// The rows that the fit reads.
 pub(super) struct Sample {
@@ -88,12 +96,10 @@ impl Sample {
             let training = Vec::from_iter(pairs.filter_map(|(summary, mean)| {
                 Some(Neighbour { tuned_summary: summary.as_deref()?, frozen_mean: mean? })
             }));
-            if training.is_empty() {
-                return Err(unreadable());
+            let fit = |stop: &Stop| Neighbours::fit(&training, &held_out, &density, stop);
+            if let Some(neighbours) = runtime.run(watch, fit)? {
+                checkpoint.put(ModelFile::Neighbours, neighbours.to_bytes()?);
             }
-            let file = runtime
-                .run(watch, |_| Neighbours::fit(&training, &held_out, &density)?.to_bytes())?;
-            checkpoint.put(ModelFile::Neighbours, file);
         }
         checkpoint.put(ModelFile::Density, density.to_bytes()?);
         Ok(())
@@ -101,7 +107,7 @@ impl Sample {
 }
 
 /// Picks at most `most` of the items, evenly spaced.
-fn spread<T>(items: &[T], most: usize) -> impl ExactSizeIterator<Item = &T> {
+pub(super) fn spread<T>(items: &[T], most: usize) -> impl ExactSizeIterator<Item = &T> {
     let count = items.len().min(most);
     (0..count).map(move |i| &items[i * items.len() / count])
 }

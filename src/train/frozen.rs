@@ -9,6 +9,7 @@ use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
 use super::corpus::Row;
+use super::density::{PROBED_ROWS, spread};
 use super::logistic::{Example, Linear};
 use super::split::{Split, unreadable};
 use super::temperature;
@@ -27,7 +28,7 @@ const PENALTY: f32 = 1.0 / 30.0;
 /// A handful of rows says little of how sure the model should be.
 const TEMPERATURES: [f64; 2] = [0.5, 2.0];
 
-/// This is taken from every logit, to keep them below the cap on evidence. The fading undoes it.
+/// This is taken from every logit, to keep them below the cap on evidence. The scale of vacuity undoes it.
 const HEADROOM: f32 = 10.0;
 
 /// With fewer rows than this for each label, the density has one centre for them all.
@@ -39,6 +40,8 @@ pub(super) struct Frozen {
     /// The signals of each labeled row and each outlier, from the fold that did not train on it.
     pub labeled: Vec<Option<Signals>>,
     pub outliers: Vec<Option<Signals>>,
+    /// The signals of some labeled rows, from the model that was trained on them all.
+    pub trained: Vec<Option<Signals>>,
     /// Whether a row can be judged, which needs other rows of its label in its fold's training.
     pub can_be_judged: Vec<bool>,
 }
@@ -101,19 +104,19 @@ pub(super) fn fit(split: &Split, states: [Vec<Option<States>>; 2], stop: &Stop) 
         let mut all = vec![None; count];
         for point in points {
             stop.check()?;
-            let fit = fit_for(point);
-            let logits = fit.logits(&point.features, temperature);
-            all[point.place] =
-                Some(Signals { logits, distance: fit.density.log_distance(&point.summary)? });
+            all[point.place] = Some(fit_for(point).signals(point, temperature)?);
         }
         Ok(all)
     };
+    let trained = spread(&labeled, PROBED_ROWS).map(|it| whole.signals(it, temperature).map(Some));
+    let trained = trained.collect::<Result<_>>()?;
     let (labeled, outliers) = (signals(&labeled, counts[0])?, signals(&outliers, counts[1])?);
     Ok(Frozen {
         head: whole.head(temperature)?,
         density: whole.density,
         labeled,
         outliers,
+        trained,
         can_be_judged,
     })
 }
@@ -189,6 +192,11 @@ impl Fit {
             familiarity: familiarity.transpose()?,
             density: Density::fit(&summaries)?,
         }))
+    }
+
+    fn signals(&self, point: &Point, temperature: f32) -> Result<Signals> {
+        let logits = self.logits(&point.features, temperature);
+        Ok(Signals { logits, distance: self.density.log_distance(&point.summary)? })
     }
 
     fn logits(&self, features: &[f32], temperature: f32) -> Vec<f32> {

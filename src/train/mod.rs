@@ -71,7 +71,7 @@ pub fn train(
         pooling: options.pooling,
         activation: options.loss.activation(),
         mc_dropout: (options.method == TrainingMethod::McDropout).then_some(options.dropout as f32),
-        fading: None,
+        vacuity_scale: None,
         ood_threshold: OOD_VACUITY,
         files: Default::default(),
         calibration: Calibration::from_prior(&split.prior()?)?,

@@ -8,6 +8,7 @@ mod gpu;
 mod gradients;
 mod gru;
 mod hub;
+mod membership;
 mod metrics;
 mod mock_hub;
 mod opinion;

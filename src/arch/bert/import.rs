@@ -99,7 +99,7 @@ impl Foreign {
             max_tokens: options.max_tokens.unwrap_or(tokens.min(config.max_tokens())),
             pooling,
             activation: options.activation.unwrap_or(activation),
-            fading: None,
+            vacuity_scale: None,
             ood_threshold: options.ood_threshold.unwrap_or(OOD_VACUITY),
             files: BTreeMap::new(),
             calibration: Calibration::from_prior(&prior)?,

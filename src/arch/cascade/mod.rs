@@ -17,7 +17,7 @@ use crate::model::{Activation, Cascade, ModelFile, Signals, Tensors, VacuityScal
 const UNFAMILIAR_PART: f64 = 1.0 / 3.0;
 
 /// The pair's lack of evidence is the log-odds of its vacuity times this, which keeps its logits below
-/// the cap on evidence. The manifest's own fading scales it back.
+/// the cap on evidence. The manifest's own scale of vacuity undoes it.
 const LACK_PER_LOG_ODDS: f64 = 0.25;
 
 pub(crate) struct Reader<Values = Vec<f32>>(Table<Values>);
@@ -70,8 +70,9 @@ impl Cascade {
         share: f64,
         false_alarm_rate: f64,
     ) -> Option<Self> {
-        let reader = VacuityScale::fit(by_reader, Activation::Exp, false_alarm_rate)?;
-        let encoder = VacuityScale::fit(by_encoder, Activation::Exp, false_alarm_rate)?;
+        // Only the pair's vacuity is shown, so these two scales need no floor.
+        let scale = |rows| VacuityScale::fit(rows, &[], Activation::Exp, false_alarm_rate, 1.0);
+        let (reader, encoder) = (scale(by_reader)?, scale(by_encoder)?);
         let vacuities: Vec<f64> =
             by_reader.iter().map(|row| reader.vacuity_log_odds(row, Activation::Exp)).collect();
         let unfamiliar = share * UNFAMILIAR_PART;
