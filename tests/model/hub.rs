@@ -54,6 +54,25 @@ fn a_failing_hub_is_retried_resumed_or_reported_and_can_be_cancelled() {
 }
 
 #[test]
+fn a_body_that_falls_silent_is_given_up_and_then_resumed() {
+    if uploads().is_none() {
+        return MockHub::start().rerun_with(&[("HF_HUB_DOWNLOAD_TIMEOUT", "2")]);
+    }
+    assert_refused(weights("test/silent"), "model.safetensors\": timeout");
+    assert_eq!(weights("test/silent").unwrap(), tiny("bert").weights);
+}
+
+#[test]
+fn a_proxy_that_is_no_url_is_an_error_that_hides_its_password() {
+    if uploads().is_none() {
+        return MockHub::start().rerun_with(&[("HTTPS_PROXY", "http://me:my secret@127.0.0.1")]);
+    }
+    let message = weights("test/bert").unwrap_err().to_string();
+    assert!(message.ends_with(": HTTPS_PROXY is not the URL of a proxy"), "{message}");
+    assert!(!message.contains("secret"), "{message}");
+}
+
+#[test]
 fn the_cache_is_where_the_first_variable_that_is_not_empty_says() {
     if uploads().is_some() {
         return assert_eq!(weights("test/bert").unwrap(), tiny("bert").weights);

@@ -100,6 +100,10 @@ fn serve(listener: &TcpListener, uploads: &Path) {
                     "200 OK\r\netag: \"{etag}\"\r\nx-repo-commit: 1\r\ncontent-length: {size}"
                 ))
             }
+            ("silent", Some(whole)) if file == "model.safetensors" && start == 0 => {
+                stalled.push(stream.try_clone().unwrap());
+                (format!("200 OK\r\ncontent-length: {}", whole.len()), &whole[..100])
+            }
             ("short", Some(whole)) => ("200 OK".to_owned(), &whole[1..]),
             (_, Some(whole)) if revision == "1" => {
                 // This one breaks off halfway through its weights, and will only send the rest.

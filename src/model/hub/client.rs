@@ -1,5 +1,6 @@
 //! Requests to the hub: its address, the token, redirects and retries.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -7,13 +8,13 @@ use std::{fs, thread};
 
 use ureq::http::{Method, Request, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy};
+use ureq::{Agent, Body};
 
 use super::{Outcome, home, proxy, variable};
 use crate::Error;
 
 /// A mirror may say nothing while it fetches the file itself.
-const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+const LONGEST_SILENCE_SECONDS: u32 = 300;
 const LONGEST_CONNECT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 const MAX_RETRIES: u32 = 4;
@@ -42,6 +43,10 @@ impl Client {
         if token.as_ref().is_some_and(|token| !token.bytes().all(|it| it.is_ascii_graphic())) {
             return Err("the hub token has a character that no token has".into());
         }
+        let silence = variable("HF_HUB_DOWNLOAD_TIMEOUT").map(|it| it.parse::<NonZeroU32>());
+        let silence = (silence.transpose())
+            .map_err(|_| "HF_HUB_DOWNLOAD_TIMEOUT is not a whole number of seconds above 0")?
+            .map_or(LONGEST_SILENCE_SECONDS, NonZeroU32::get);
         #[expect(deprecated, reason = "ring lacks post-quantum algorithms, but is far less C")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -49,7 +54,7 @@ impl Client {
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .timeout_connect(Some(LONGEST_CONNECT))
-            .timeout_per_read(Some(LONGEST_SILENCE))
+            .timeout_per_read(Some(Duration::from_secs(silence.into())))
             .http_status_as_error(false)
             .accept_encoding("identity")
             .max_redirects(0);
@@ -90,7 +95,7 @@ impl Client {
                 request = request.header("authorization", format!("Bearer {token}"));
             }
             let (_, host, port) = &address.origin;
-            let proxy = Proxy::try_from_env().filter(|_| !proxy::is_bypassed(host, *port));
+            let proxy = proxy::for_host(host, *port)?;
             let request = self.agent.configure_request(request.body(())?).proxy(proxy).build();
             let answer = self.send(&request)?;
             match header(&answer, "location").filter(|_| answer.status().is_redirection()) {

@@ -1,11 +1,26 @@
-//! Which hosts are reached without the proxy. ureq's own reading of `NO_PROXY` knows no networks, no ports
-//! and no subdomains of a bare name, all of which curl's users write.
+//! The proxy for each host.
+//!
+//! ureq's own reading of the variables does not serve. It goes around a proxy whose URL it cannot parse.
+//! Its `NO_PROXY` knows no networks, no ports and no subdomains of a bare name, all of which curl's users
+//! write.
 
 use std::net::Ipv4Addr;
 
-use super::variable;
+use ureq::Proxy;
 
-pub fn is_bypassed(host: &str, port: u16) -> bool {
+use super::{Outcome, variable};
+
+const VARIABLES: [&str; 6] =
+    ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+
+pub fn for_host(host: &str, port: u16) -> Outcome<Option<Proxy>> {
+    let first = VARIABLES.into_iter().find_map(|name| Some((name, variable(name)?)));
+    let Some((name, url)) = first.filter(|_| !is_bypassed(host, port)) else { return Ok(None) };
+    // The error leaves the URL out, because it may hold a password.
+    Ok(Some(Proxy::new(&url).map_err(|_| format!("{name} is not the URL of a proxy"))?))
+}
+
+fn is_bypassed(host: &str, port: u16) -> bool {
     let list = variable("no_proxy").or_else(|| variable("NO_PROXY")).unwrap_or_default();
     list.split(',').any(|entry| covers(&entry.trim().to_lowercase(), host, port))
 }
