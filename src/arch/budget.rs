@@ -1,7 +1,6 @@
 //! How many tokens go through a network at once.
 
 use crate::Result;
-use crate::model::MAX_TOKENS;
 use crate::support::error::within_limit;
 
 /// A larger batch than this keeps a GPU no busier.
@@ -11,19 +10,9 @@ const MAX_BATCH_TOKENS: usize = 32_768;
 pub struct TokenBudget(pub usize);
 
 impl TokenBudget {
-    /// Allows as many tokens as fit in `cap` bytes beside the `fixed` ones. It is an error if the
-    /// longest text would not fit.
-    pub fn under(cap: usize, fixed: usize, per_token: usize) -> Result<Self> {
-        Self::for_texts_of(MAX_TOKENS, cap, fixed, per_token)
-    }
-
-    /// Does what [`Self::under`] does, for a model that reads at most `longest` tokens of a text.
-    pub fn for_texts_of(
-        longest: usize,
-        cap: usize,
-        fixed: usize,
-        per_token: usize,
-    ) -> Result<Self> {
+    /// Allows as many tokens as fit in `cap` bytes beside the `fixed` ones. It is an error if a text of
+    /// `longest` tokens would not fit.
+    pub fn under(cap: usize, fixed: usize, per_token: usize, longest: usize) -> Result<Self> {
         let least = (fixed + longest * per_token).div_ceil(1 << 20);
         within_limit(
             "the GPU memory in MB that this model needs (see enn.gpu_memory)",

@@ -48,16 +48,7 @@ impl WeightFiles {
     }
 
     pub fn head(&self, manifest: &Manifest, hidden_size: usize) -> Result<Head> {
-        self.head_on(&Device::Cpu, manifest, hidden_size)
-    }
-
-    pub(crate) fn head_on(
-        &self,
-        device: &Device,
-        manifest: &Manifest,
-        hidden_size: usize,
-    ) -> Result<Head> {
-        let trained = Tensors::parse(ModelFile::Trained.file_name(), &self.trained, device)?;
+        let trained = Tensors::parse(ModelFile::Trained.file_name(), &self.trained, &Device::Cpu)?;
         Head::from_tensors(manifest.pooling, manifest.output_labels().len(), hidden_size, &trained)
     }
 }

@@ -15,9 +15,3 @@ pub struct Hardware {
     /// The most memory that one model may take on a GPU.
     pub gpu_bytes: usize,
 }
-
-impl AsRef<Self> for Hardware {
-    fn as_ref(&self) -> &Self {
-        self
-    }
-}

@@ -8,9 +8,8 @@ use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 /// The files of a model, read but not yet understood.
-#[expect(clippy::large_enum_variant, reason = "there is only ever one, and its shape is released")]
 pub enum Import {
-    Own(Checkpoint),
+    Own(Box<Checkpoint>),
     Foreign(Foreign),
 }
 
@@ -29,7 +28,7 @@ impl Import {
             && may_be_export
             && let Some(checkpoint) = read_export(&own_files)?
         {
-            return Ok(Self::Own(checkpoint));
+            return Ok(Self::Own(Box::new(checkpoint)));
         }
         let config_json = config_json?;
         Foreign::check_config(&config_json)?;
@@ -54,7 +53,7 @@ impl Import {
                     check()?;
                     checkpoint.manifest.read(kind, &checkpoint)?;
                 }
-                Ok(checkpoint)
+                Ok(*checkpoint)
             }
             Self::Own(_) => Err(Error::unsupported(
                 "an export of pg_enn is imported as it is",

@@ -27,24 +27,6 @@ pub trait StartingPoint: Send {
     }
 }
 
-impl StartingPoint for Box<dyn StartingPoint> {
-    fn architecture(&self) -> &'static dyn Architecture {
-        (**self).architecture()
-    }
-
-    fn defaults(&self) -> TrainingDefaults {
-        (**self).defaults()
-    }
-
-    fn start(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<Started> {
-        <dyn StartingPoint>::start(*self, setup, checkpoint)
-    }
-
-    fn freeze(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<()> {
-        <dyn StartingPoint>::freeze(*self, setup, checkpoint)
-    }
-}
-
 pub enum Started {
     /// The training loop adds a head, and trains both by gradient descent.
     Untrained(Box<Untrained>),

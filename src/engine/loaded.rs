@@ -50,7 +50,7 @@ impl Loaded {
     ) -> Result<Self> {
         let _release = os::ReleaseMemory;
         let load = || load(architecture, &manifest, store, runtime, watch);
-        let (packed, form) = if let Some(packing) = architecture.packing(runtime.as_ref()) {
+        let (packed, form) = if let Some(packing) = architecture.packing(runtime.hardware()) {
             let pack = || {
                 let (model, files, mut sections) = load()?;
                 runtime.run(watch, |stop| packing.pack(&model, files, &mut sections, stop))?;
@@ -65,7 +65,7 @@ impl Loaded {
         } else {
             let (model, files, sections) = load()?;
             let form = runtime
-                .run(watch, |_| architecture.scoring_form(&model, files, runtime.as_ref()))?;
+                .run(watch, |_| architecture.scoring_form(&model, files, runtime.hardware()))?;
             (Packed::Private(sections.finish()?), form)
         };
         let tokenizer =

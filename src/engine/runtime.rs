@@ -80,12 +80,6 @@ impl Drop for ReleaseGpuMemory<'_> {
     }
 }
 
-impl AsRef<Hardware> for Runtime {
-    fn as_ref(&self) -> &Hardware {
-        &self.hardware
-    }
-}
-
 impl Runtime {
     pub const CPU_TEXTS_AT_ONCE: usize = 256;
 
@@ -118,8 +112,8 @@ impl Runtime {
         Self { hardware: Hardware { gpu_bytes, ..self.hardware }, ..self }
     }
 
-    pub fn gpu_bytes(&self) -> usize {
-        self.hardware.gpu_bytes
+    pub(crate) fn hardware(&self) -> &Hardware {
+        &self.hardware
     }
 
     /// The texts that are worth gathering before they are scored. It also bounds the memory for their

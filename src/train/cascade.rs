@@ -28,7 +28,7 @@ pub(super) fn add_reader(
         let file = Reader::train(&Setup {
             options,
             classes,
-            hardware: runtime.as_ref(),
+            hardware: runtime.hardware(),
             stop,
             rows: split,
         })?;

@@ -55,7 +55,7 @@ pub struct Trained {
 /// `options` must have been parsed with the defaults of `start`.
 pub fn train(
     corpus: Corpus,
-    start: impl StartingPoint,
+    start: Box<dyn StartingPoint>,
     options: &Options,
     runtime: &Runtime,
     watch: &dyn Watch,
@@ -87,7 +87,7 @@ pub fn train(
     remark_on_outliers(options.method, &split, watch);
     let mut checkpoint = Checkpoint { manifest, files: Default::default() };
     let calibrator = Calibrator { architecture, options, runtime, watch };
-    let (classes, hardware) = (split.labels.len(), runtime.as_ref());
+    let (classes, hardware) = (split.labels.len(), runtime.hardware());
     let (metrics, holdout) = if split.is_frozen {
         watch.notice(&format!(
             "{} rows are few, so a head is trained on the frozen encoder, and cross-validated; \
@@ -95,13 +95,13 @@ pub fn train(
             split.training.len()
         ));
         runtime.run(watch, |stop| {
-            Box::new(start)
+            start
                 .freeze(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
         })?;
         calibrator.by_cross_validation(split, &mut checkpoint)?
     } else {
         let started = runtime.run(watch, |stop| {
-            Box::new(start)
+            start
                 .start(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
         })?;
         let (weights, head) = match started {

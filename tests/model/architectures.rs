@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 use crate::toy::{Toy, WIDTH};
 
-fn train_on_reviews(start: impl StartingPoint, given: Value) -> Result<Trained> {
+fn train_on_reviews(start: Box<dyn StartingPoint>, given: Value) -> Result<Trained> {
     let options = Options::parse(&given, start.defaults())?;
     let corpus = corpus(&reviews(400, 0.5, 1), &foreign(200, 1));
     train::train(corpus, start, &options, &runtime(1, Precision::Int8), &Unwatched)
@@ -23,7 +23,7 @@ fn train_on_reviews(start: impl StartingPoint, given: Value) -> Result<Trained> 
 
 #[test]
 fn a_toy_architecture_trains_scores_and_exports() -> Result<()> {
-    let Trained { checkpoint, metrics, .. } = train_on_reviews(Toy, json!({}))?;
+    let Trained { checkpoint, metrics, .. } = train_on_reviews(Box::new(Toy), json!({}))?;
     assert!(metrics.accuracy > 0.95 && metrics.ood.unwrap().auroc > 0.95, "{metrics:?}");
 
     let (manifest, runtime) = (checkpoint.manifest.clone(), runtime(2, Precision::Int8));

@@ -1,8 +1,9 @@
 //! Against transformers: tests/reference/encoders.py wrote the fixtures.
 
+use pg_enn::arch::Network;
 use pg_enn::arch::bert::{Backbone, Config, Encoder};
 use pg_enn::model::{Batch, States};
-use pg_enn::support::watch::Unwatched;
+use pg_enn::support::watch::{Stop, Unwatched};
 use serde::Deserialize;
 
 use crate::support::{MINILM, assert_refused, encoder, minilm, tiny};
@@ -27,7 +28,7 @@ fn matches_transformers(name: &str, backbone: &Backbone, encoder: &Encoder) {
     let reference = Reference::deserialize(&all[name]).unwrap();
     let max_tokens = backbone.config.max_tokens();
     let tokenizer = backbone.config.tokenizer(&backbone.tokenizer_json, max_tokens).unwrap();
-    let states = |batch: Batch| encoder.states(&batch, || Ok(())).unwrap();
+    let states = |batch: Batch| encoder.states(&batch, &Stop::default()).unwrap();
     let padded = states(reference.states.iter().map(|expected| &expected.ids).collect());
 
     for ((text, expected), padded) in reference.texts.iter().zip(&reference.states).zip(padded) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use candle_core::{Device, Tensor};
 use pg_enn::arch::bert::{Backbone, Config, HalfEncoder};
-use pg_enn::arch::{AdaptiveBudget, TokenBudget};
+use pg_enn::arch::{AdaptiveBudget, Network, TokenBudget};
 use pg_enn::engine::{Precision, Runtime};
 use pg_enn::model::Batch;
 use pg_enn::model::exchange::Export;
@@ -22,7 +22,7 @@ fn assert_half_precision_follows_the_oracle(backbone: &Backbone, device: &Device
     let exact = encoder(backbone);
     let half = HalfEncoder::new(&exact, device).unwrap();
     for batch in [plain.clone(), plain.clone().with_dropout(1..=plain.spans().len() as u32)] {
-        let expected = exact.states(&batch, || Ok(())).unwrap();
+        let expected = exact.states(&batch, &Stop::default()).unwrap();
         for (a, b) in half.states(&batch, &Stop::default()).unwrap().iter().zip(expected) {
             for (a, b) in [(&a.first, b.first), (&a.mean, b.mean), (&a.summary, b.summary)] {
                 assert!(cosine(a, &b) > 0.9995, "{:?}: {}", backbone.config, cosine(a, &b));
@@ -51,10 +51,10 @@ fn half_precision_follows_the_oracle_on_a_gpu() {
 #[test]
 fn the_budget_fits_the_cap_and_halves_only_when_memory_runs_out() {
     assert_refused(
-        TokenBudget::under(40 << 20, 40 << 20, 4096),
+        TokenBudget::under(40 << 20, 40 << 20, 4096, 512),
         "enn.gpu_memory) is 42, above the limit of 40",
     );
-    let mut budget = TokenBudget::under(56 << 20, 40 << 20, 4096).unwrap();
+    let mut budget = TokenBudget::under(56 << 20, 40 << 20, 4096, 512).unwrap();
     assert_eq!(budget, TokenBudget(4096));
     let failure = |code| -> Result<usize> { Err(Error::Tensor(candle_core::Error::msg(code))) };
     let fits =

@@ -121,7 +121,7 @@ pub fn train_tiny(
     threads: usize,
     watch: &dyn Watch,
 ) -> Result<Trained> {
-    train::train(corpus, tiny("bert"), &options(given), &runtime(threads, Precision::Int8), watch)
+    train::train(corpus, Box::new(tiny("bert")), &options(given), &runtime(threads, Precision::Int8), watch)
 }
 
 /// With default options but those `given`. The figures are of the validation rows.

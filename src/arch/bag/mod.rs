@@ -28,21 +28,17 @@ const MAX_WORDS: usize = 50_000;
 /// Many classes get fewer words, so that there are no more weights than this.
 const MAX_WEIGHTS: usize = 2_000_000;
 
-pub(crate) struct BagArchitecture;
+pub(super) struct BagArchitecture;
 
 /// The weights, with a row for each word and a column for each class.
-pub(crate) struct Bag(pub Tensor);
+struct Bag(Tensor);
 
 impl Bag {
     const TENSOR: &str = "bag.weight";
 
-    pub fn load(model: &Description, files: WeightFiles, device: &Device) -> Result<Self> {
+    fn load(model: &Description, files: WeightFiles, device: &Device) -> Result<Self> {
         let shape = [Vocabulary::parse(&model.tokenizer)?.size(), model.manifest.labels.len()];
         files.parse(device)?[0].get(Self::TENSOR, &shape).map(Self)
-    }
-
-    pub fn to_tensors(&self) -> Tensors {
-        Tensors([(Self::TENSOR.to_owned(), self.0.clone())].into())
     }
 }
 
@@ -97,7 +93,7 @@ impl Network for Bag {
     }
 
     fn weights(&self) -> Result<Weights> {
-        Ok(Weights::of_backbone(self.to_tensors()))
+        Ok(Weights::of_backbone(Tensors([(Self::TENSOR.to_owned(), self.0.clone())].into())))
     }
 }
 

@@ -130,6 +130,6 @@ impl Config {
         // candle's own operations keep about eight tensors where a fused layer keeps one.
         let tapes = if self.is_fused_on_gpu() { self.layers + 4 } else { 8 * self.layers };
         let (weights, per_token) = (4 * copies * self.parameters(), self.taped_bytes(options));
-        TokenBudget::for_texts_of(options.max_tokens, cap, weights, tapes * per_token)
+        TokenBudget::under(cap, weights, tapes * per_token, options.max_tokens)
     }
 }

@@ -96,28 +96,6 @@ impl Layer {
     }
 }
 
-impl Encoder {
-    /// `check` runs before each layer, and may stop the pass.
-    pub fn states(
-        &self,
-        batch: &Batch,
-        check: impl Fn() -> crate::Result<()>,
-    ) -> crate::Result<Vec<States>> {
-        let words = self.embeddings.look_up(batch)?;
-        let padding = Padding::new(batch, words.device())?;
-        let mut x = self.embeddings.place(&words, batch, &self.config)?;
-        let mut total = x.clone();
-        let mut sites = 0..;
-        let mut dropout = |x| batch.dropped(sites.next().unwrap_or_default(), x);
-        for layer in &self.layers {
-            check()?;
-            x = layer.forward(&x, &padding, &self.config, DType::F32, &mut dropout)?.0;
-            total = (total + &x)?;
-        }
-        Ok(batch.states(&x, &total, self.layers.len() + 1)?)
-    }
-}
-
 /// Takes `x` through `layers`, with the products of their linear maps in the type `products`.
 pub(super) fn through_layers(
     mut x: Tensor,
@@ -152,7 +130,18 @@ impl Network for Encoder {
     }
 
     fn states(&self, batch: &Batch, stop: &Stop) -> crate::Result<Vec<States>> {
-        Encoder::states(self, batch, || stop.check())
+        let words = self.embeddings.look_up(batch)?;
+        let padding = Padding::new(batch, words.device())?;
+        let mut x = self.embeddings.place(&words, batch, &self.config)?;
+        let mut total = x.clone();
+        let mut sites = 0..;
+        let mut dropout = |x| batch.dropped(sites.next().unwrap_or_default(), x);
+        for layer in &self.layers {
+            stop.check()?;
+            x = layer.forward(&x, &padding, &self.config, DType::F32, &mut dropout)?.0;
+            total = (total + &x)?;
+        }
+        Ok(batch.states(&x, &total, self.layers.len() + 1)?)
     }
 
     fn weights(&self) -> crate::Result<Weights> {

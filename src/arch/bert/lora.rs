@@ -48,7 +48,7 @@ fn read_adapters(config: &Config, tensors: &Tensors) -> Result<Vec<Vec<LoraAdapt
 }
 
 /// Gives the adapters of each layer their stored names.
-pub(crate) fn adapter_tensors(adapters: &[Vec<LoraAdapter>]) -> Tensors {
+pub(super) fn adapter_tensors(adapters: &[Vec<LoraAdapter>]) -> Tensors {
     let mut tensors = Tensors::default();
     for (layer, adapters) in adapters.iter().enumerate() {
         for ([down, up], adapter) in adapter_names(layer).into_iter().zip(adapters) {

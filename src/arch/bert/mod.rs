@@ -18,16 +18,16 @@ mod weights;
 
 pub use backbone::Backbone;
 use candle_core::Device;
-pub use config::{Config, Family};
-pub use encoder::Padding;
+pub use config::Config;
 pub use import::Foreign;
-pub use int8::{PackedEncoder, Workspace};
-pub(crate) use lora::adapter_tensors;
-pub use lora::{LORA_RANK, LORA_SCALE, LoraAdapter};
 pub use tuning::TrainingForm;
-pub use weights::{Embeddings, Encoder, Layer};
+pub use weights::Encoder;
 
+use self::config::Family;
+use self::encoder::Padding;
 pub use self::half::HalfEncoder;
+use self::lora::{LORA_RANK, LORA_SCALE, LoraAdapter, adapter_tensors};
+use self::weights::{Embeddings, Layer};
 use super::forms::InBatches;
 use super::{
     Architecture, Description, Hardware, Network, Packing, Precision, ScoringForm, TokenBudget,
@@ -41,7 +41,7 @@ pub(crate) struct Bert;
 
 impl Encoder {
     /// Parses a model's weights, and merges in its adapters.
-    pub(crate) fn load(model: &Description, files: WeightFiles, device: &Device) -> Result<Self> {
+    fn load(model: &Description, files: WeightFiles, device: &Device) -> Result<Self> {
         let [backbone, trained] = files.parse(device)?;
         let encoder = Self::from_tensors(Config::parse(&model.config)?, &backbone)?;
         drop(backbone);
@@ -122,5 +122,5 @@ fn scoring_budget(config: &Config, hardware: &Hardware) -> Result<TokenBudget> {
     // A token needs a layer's tensors, its share of padded attention, and its share of the pooling.
     let per_token =
         12 * config.hidden + 3 * config.intermediate + (3 * config.heads + 4) * MAX_TOKENS;
-    TokenBudget::under(hardware.gpu_bytes, bytes * config.parameters(), bytes * per_token)
+    TokenBudget::under(hardware.gpu_bytes, bytes * config.parameters(), bytes * per_token, MAX_TOKENS)
 }

@@ -24,8 +24,7 @@ pub enum TrainingForm {
 
 impl TrainingForm {
     /// Gives a form that suits an encoder of any shape.
-    pub fn of(hardware: impl AsRef<Hardware>) -> Self {
-        let hardware = hardware.as_ref();
+    pub(super) fn of(hardware: &Hardware) -> Self {
         match hardware.precision {
             precision if hardware.device.is_cpu() => Self::Fused(precision),
             // bf16 has the range of f32, so small gradients need no scaling.

@@ -24,7 +24,7 @@ const MAX_WORDS: usize = 10_000;
 /// hundred steps would teach a rare word nothing.
 const WORD_BOUND: f32 = 0.173;
 
-pub(crate) struct GruArchitecture;
+pub(super) struct GruArchitecture;
 
 impl Architecture for GruArchitecture {
     fn name(&self) -> ArchitectureName {
@@ -66,7 +66,7 @@ impl StartingPoint for GruArchitecture {
 }
 
 impl Gru {
-    pub(crate) fn load(model: &Description, files: WeightFiles, device: &Device) -> Result<Self> {
+    fn load(model: &Description, files: WeightFiles, device: &Device) -> Result<Self> {
         let [backbone, _] = files.parse(device)?;
         Self::from_tensors(Vocabulary::parse(&model.tokenizer)?.size(), &backbone)
     }

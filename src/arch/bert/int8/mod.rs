@@ -6,9 +6,9 @@ mod packed;
 use std::sync::Mutex;
 
 use candle_core::Device;
-pub use forward::Workspace;
-pub use packed::PackedEncoder;
 
+use self::forward::Workspace;
+use self::packed::PackedEncoder;
 use super::{Bert, Config, Encoder};
 use crate::Result;
 use crate::arch::forms::batches;
