@@ -32,7 +32,9 @@ fn every_spelling_gives_the_same_opinion_and_a_new_model_reads_through_markup() 
         assert_eq!(misread(&mut db, SPELLINGS, model), [""; 0], "{model}");
         assert_eq!(misread(&mut db, MARKUP, model), [""; 0], "{model}");
     }
-    db.run(r#"CALL train_enn('raw', 'labeled', backbone => 'ngrams', options => '{"clean": false}')"#);
+    db.run(
+        r#"CALL train_enn('raw', 'labeled', backbone => 'ngrams', options => '{"clean": false}')"#,
+    );
     assert_eq!(misread(&mut db, SPELLINGS, "raw"), [""; 0]);
     assert_eq!(misread(&mut db, MARKUP, "raw").len(), 2);
 }

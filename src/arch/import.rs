@@ -51,7 +51,7 @@ impl Import {
             Self::Own(checkpoint) if *options == ImportOptions::default() => {
                 for &kind in checkpoint.manifest.files.keys() {
                     check()?;
-                    checkpoint.manifest.read(kind, &checkpoint)?;
+                    checkpoint.manifest.read(kind, &*checkpoint)?;
                 }
                 Ok(*checkpoint)
             }

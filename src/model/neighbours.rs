@@ -161,7 +161,8 @@ mod tests {
     #[test]
     fn the_distance_grows_with_the_log_of_the_chord_between_frozen_vectors() {
         // Each of four topics has a hundred rows, within a tenth of a degree.
-        let angles = Vec::from_iter((0..400u16).map(|i| f32::from(i % 4 * 90) + f32::from(i) / 4000.0));
+        let angles =
+            Vec::from_iter((0..400u16).map(|i| f32::from(i % 4 * 90) + f32::from(i) / 4000.0));
         let summaries = Vec::from_iter(angles.iter().copied().map(tuned));
         let training = Vec::from_iter(angles.iter().zip(&summaries).map(|(angle, summary)| {
             let (y, x) = angle.to_radians().sin_cos();

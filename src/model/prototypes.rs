@@ -21,7 +21,8 @@ pub(super) fn prototypes(mut left: Vec<Vec<f32>>, stop: &Stop) -> Result<Vec<Vec
         let by_likeness = left.iter().map(|row| (rows::dot(row, &centre), row));
         let Some((_, farthest)) = by_likeness.min_by(|a, b| a.0.total_cmp(&b.0)) else { break };
         let farthest = farthest.clone();
-        let mut ranked = Vec::from_iter(left.drain(..).map(|row| (rows::dot(&row, &farthest), row)));
+        let mut ranked =
+            Vec::from_iter(left.drain(..).map(|row| (rows::dot(&row, &farthest), row)));
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         left.extend(ranked.into_iter().map(|(_, row)| row));
         // The last group takes the rows that are too few for one of their own.

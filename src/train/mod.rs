@@ -95,14 +95,12 @@ pub fn train(
             split.training.len()
         ));
         runtime.run(watch, |stop| {
-            start
-                .freeze(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
+            start.freeze(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
         })?;
         calibrator.by_cross_validation(split, &mut checkpoint)?
     } else {
         let started = runtime.run(watch, |stop| {
-            start
-                .start(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
+            start.start(&Setup { options, classes, hardware, stop, rows: &split }, &mut checkpoint)
         })?;
         let (weights, head) = match started {
             Started::Untrained(untrained) => {

@@ -30,9 +30,15 @@ fn markup_goes_and_what_a_reader_would_see_is_kept() {
 fn a_mail_loses_its_headers_but_not_its_subject_or_a_forms_fields() {
     for (text, seen) in [
         ("From: a@example.com\nSubject: Cold soup\n\nNever again.", "Cold soup Never again."),
-        ("Received: from mx\r\n\tby mx2\r\nTo: Lee, Ann <a@example.com>\r\nX-Spam: no\r\n\r\nHi", "Hi"),
+        (
+            "Received: from mx\r\n\tby mx2\r\nTo: Lee, Ann <a@example.com>\r\nX-Spam: no\r\n\r\nHi",
+            "Hi",
+        ),
         ("From: Sales\nSent: Monday\nTo: Support\nSubject: Refund\nToo late.", "Refund Too late."),
-        ("From: a@example.com (Ann)\nCheck-out: slow\nReceived: wet", "Check-out: slow Received: wet"),
+        (
+            "From: a@example.com (Ann)\nCheck-out: slow\nReceived: wet",
+            "Check-out: slow Received: wet",
+        ),
     ] {
         assert_eq!(words(&clean(text)), seen);
     }

@@ -61,7 +61,8 @@ fn the_vacuity_of_rows_that_were_learned_by_heart_does_not_give_them_away() {
 fn the_floor_is_set_only_where_it_is_needed_and_changes_no_flag() {
     let row = |distance| Signals { logits: vec![1.0, 0.0], distance };
     let rows = |shift| Vec::from_iter((0..1000).map(|i| row(f64::from(i) / 1000.0 + shift)));
-    let fit = |trained: &[Signals]| VacuityScale::fit(&rows(0.0), trained, Activation::Exp, 0.05, 1.0);
+    let fit =
+        |trained: &[Signals]| VacuityScale::fit(&rows(0.0), trained, Activation::Exp, 0.05, 1.0);
     assert_eq!(fit(&rows(0.0)), fit(&[]));
 
     let vacuity = |scale: &Option<VacuityScale>, distance| {

@@ -2,7 +2,6 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
-use pg_enn::arch::StartingPoint;
 use pg_enn::arch::bert::{Backbone, Encoder};
 use pg_enn::engine::{DeviceChoice, Precision, Runtime, Scorer};
 use pg_enn::metrics::Report;
@@ -121,7 +120,13 @@ pub fn train_tiny(
     threads: usize,
     watch: &dyn Watch,
 ) -> Result<Trained> {
-    train::train(corpus, Box::new(tiny("bert")), &options(given), &runtime(threads, Precision::Int8), watch)
+    train::train(
+        corpus,
+        Box::new(tiny("bert")),
+        &options(given),
+        &runtime(threads, Precision::Int8),
+        watch,
+    )
 }
 
 /// With default options but those `given`. The figures are of the validation rows.

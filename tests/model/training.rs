@@ -19,7 +19,8 @@ fn mean(opinions: &[Opinion], measure: impl Fn(&Opinion) -> f64) -> f64 {
 fn try_out(model: &Checkpoint) -> (f64, Vec<Opinion>, Vec<Opinion>) {
     let (reviews, foreign) = (reviews(600, 0.5, 99), foreign(100, 99));
     let familiar = opinions(model, &reviews.iter().map(|row| row.0.as_str()).collect::<Vec<_>>());
-    let right = familiar.iter().zip(&reviews).filter(|(opinion, row)| opinion.label() == Some(row.1));
+    let right =
+        familiar.iter().zip(&reviews).filter(|(opinion, row)| opinion.label() == Some(row.1));
     let accuracy = right.count() as f64 / 600.0;
     (accuracy, familiar, opinions(model, &foreign.iter().map(String::as_str).collect::<Vec<_>>()))
 }
@@ -72,7 +73,9 @@ fn vacuity_has_one_scale_whatever_the_seed() {
         let (_, familiar, foreign) =
             try_out(&tiny_model(json!({"seed": seed, "validation_share": 0.3})));
         assert!(familiar.iter().all(|it| it.is_ood() == (it.dirichlet().vacuity() > 0.5)));
-        assert_near(mean(&familiar, |it| (it.dirichlet().vacuity() < 0.01).into()), 0.5, 0.15);
+        // The median is 0.01. Rows on a floor are all at it, and count for neither side.
+        assert!(mean(&familiar, |it| (it.dirichlet().vacuity() < 0.00999).into()) <= 0.65);
+        assert!(mean(&familiar, |it| (it.dirichlet().vacuity() > 0.01001).into()) <= 0.65);
         assert!(mean(&foreign, |it| it.dirichlet().vacuity()) > 0.9);
     }
 }

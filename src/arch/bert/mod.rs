@@ -122,5 +122,10 @@ fn scoring_budget(config: &Config, hardware: &Hardware) -> Result<TokenBudget> {
     // A token needs a layer's tensors, its share of padded attention, and its share of the pooling.
     let per_token =
         12 * config.hidden + 3 * config.intermediate + (3 * config.heads + 4) * MAX_TOKENS;
-    TokenBudget::under(hardware.gpu_bytes, bytes * config.parameters(), bytes * per_token, MAX_TOKENS)
+    TokenBudget::under(
+        hardware.gpu_bytes,
+        bytes * config.parameters(),
+        bytes * per_token,
+        MAX_TOKENS,
+    )
 }

@@ -24,7 +24,7 @@ const MAX_WORDS: usize = 10_000;
 /// hundred steps would teach a rare word nothing.
 const WORD_BOUND: f32 = 0.173;
 
-pub(super) struct GruArchitecture;
+pub(crate) struct GruArchitecture;
 
 impl Architecture for GruArchitecture {
     fn name(&self) -> ArchitectureName {

@@ -64,7 +64,8 @@ pub(crate) fn read(files: &SourceFiles) -> Result<Vec<u8>> {
         return apply(&settings, json);
     } else if files.has("vocab.txt")? {
         // Nothing else says whether this vocabulary is cased, so its absence must be certain.
-        let settings = Settings::parse(files.read_unless_absent(SETTINGS, MAX_SETTINGS_BYTES)?, files)?;
+        let settings =
+            Settings::parse(files.read_unless_absent(SETTINGS, MAX_SETTINGS_BYTES)?, files)?;
         let added = files.read_optional(wordpiece::ADDED_TOKENS, MAX_SETTINGS_BYTES)?;
         let vocabulary = files.read("vocab.txt", MAX_TOKENIZER_BYTES)?;
         wordpiece::tokenizer_json(&vocabulary, &settings, added.as_deref())?
