@@ -49,6 +49,16 @@ fn a_new_database_has_version_2_and_its_dump_carries_its_choice() {
     assert_eq!(restored(&db).text(DEPLOYED), "1|1");
 }
 
+#[test]
+fn a_model_of_the_package_needs_no_install() {
+    let mut db = Db::new();
+    db.run("CALL enn_install('sentiment')");
+    assert!(db.notices().contains("installed already"));
+    db.fails("CALL enn_install('nothing')", "42704", "\"nothing\"");
+    let analyst = db.role("analyst", "");
+    db.session_as(&analyst).fails("CALL enn_install('sentiment')", "42501", "enn_trainer");
+}
+
 /// Lists the texts that either new model flags, or does not give `label`.
 fn misread(label: &str, texts: &[&str]) -> Vec<String> {
     let sql = "SELECT model || ': ' || text

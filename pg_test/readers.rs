@@ -90,6 +90,31 @@ fn a_student_learns_from_a_table_without_labels() {
 }
 
 #[test]
+fn a_statement_that_asks_one_reader_for_two_tasks_reads_each_text_once() {
+    const TEXTS_READ: &str = "SELECT value::int FROM enn_info() WHERE name = 'texts_read'";
+    let (mut db, folder) = (Db::new(), classifiers());
+    db.run(&format!(
+        r#"SELECT enn_import('three', '{0}/bert'), enn_import('other', '{0}/roberta'),
+                  enn_import('two', '{0}/bert', '{{"labels": ["no", "no", "yes"]}}');
+           CREATE TABLE t AS SELECT 'a b ' || n AS body FROM generate_series(1, 600) AS n;
+           SET max_parallel_workers_per_gather = 0"#,
+        folder.display()
+    ));
+    let alone = db.rows("SELECT enn_opinion(body, 'two') FROM t");
+    for batching in ["on", "off"] {
+        db.run(&format!("SET enn.batching = {batching}"));
+        for (first, reads) in [("three", 600), ("other", 1200)] {
+            let before: i32 = db.value(TEXTS_READ);
+            let both = db.rows(&format!(
+                "SELECT enn_model(enn_opinion(body, '{first}')), enn_opinion(body, 'two') FROM t"
+            ));
+            assert_eq!(db.value::<i32>(TEXTS_READ) - before, reads, "{first}, {batching}");
+            assert_eq!(both, Vec::from_iter(alone.iter().map(|it| format!("{first}|{it}"))));
+        }
+    }
+}
+
+#[test]
 fn repeated_labels_on_import_add_up_their_probabilities() {
     let (mut db, bert) = (Db::new(), classifiers().join("bert"));
     db.run(&format!(

@@ -147,14 +147,16 @@ ALTER TABLE enn.run_entry ENABLE ALWAYS TRIGGER refer_to_starter;
 ALTER TABLE enn.model_entry
     ENABLE ALWAYS TRIGGER refer_to_owner, ENABLE ALWAYS TRIGGER refer_to_new_owner;
 
--- Step 0 is the version that a database started with. A restore adds the dump's rows to this one,
--- so the old database's version wins whether or not its owner ever deployed one.
+-- The version at step 0 is the edition of the built-in models that a database started with: see
+-- src/pg/catalog/registry.rs. A restore adds the dump's rows to this one, and the lower edition wins.
+-- The table's name and the default of "model" are for the dumps of 0.2.0.
 CREATE TABLE enn.sentiment_deployment (
     step integer NOT NULL,
-    version integer NOT NULL
+    version integer NOT NULL,
+    model text NOT NULL DEFAULT 'sentiment'
 );
 COMMENT ON TABLE enn.sentiment_deployment IS
-    'the lowest version of the last step is the deployed one of the built-in model';
+    'the versions of built-in models that were deployed, after the edition that the database started with';
 INSERT INTO enn.sentiment_deployment VALUES (0, 2);
 
 SELECT pg_extension_config_dump('enn.sentiment_deployment', '');

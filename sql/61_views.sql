@@ -6,6 +6,10 @@ CREATE OR REPLACE FUNCTION enn.built_in_versions()
     STABLE PARALLEL SAFE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_built_in_versions';
 COMMENT ON FUNCTION enn.built_in_versions IS 'the versions that belong to the installed files';
 
+CREATE OR REPLACE FUNCTION enn.built_in_deployment(model text) RETURNS integer
+    STABLE STRICT PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_built_in_deployment';
+COMMENT ON FUNCTION enn.built_in_deployment(text) IS 'the version of a built-in model that this database uses';
+
 CREATE OR REPLACE FUNCTION enn.may_use(model text, version integer) RETURNS boolean
     STABLE STRICT PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_may_use';
 COMMENT ON FUNCTION enn.may_use IS 'whether the caller may use a version of the catalog';
@@ -25,9 +29,7 @@ LEFT JOIN enn.version_entry AS usable
     ON (usable.model, usable.version) = (v.model, v.version) AND enn.may_use(usable.model, usable.version)
 WHERE v.dropped_at IS NULL
 UNION ALL
-SELECT b.model, b.version,
-       b.model <> 'sentiment' OR b.version = coalesce(
-           (SELECT d.version FROM enn.sentiment_deployment AS d ORDER BY d.step DESC, d.version LIMIT 1), 1),
+SELECT b.model, b.version, b.version = enn.built_in_deployment(b.model),
        b.labels, b.positive_label, '{}', '{}', 'built in', b.fingerprint, b.bytes, NULL, NULL
 FROM enn.built_in_versions() AS b;
 COMMENT ON VIEW enn.versions IS 'every version that can be used, with its metrics and options';

@@ -1,6 +1,7 @@
 \echo Use "ALTER EXTENSION pg_enn UPDATE" to load this file. \quit
 
 -- @include upgrade/0.3.0/catalog.sql
+-- @include upgrade/0.3.0/built_in.sql
 -- @include upgrade/0.3.0/labels.sql
 -- @include 47_audit_any_type.sql
 -- @include upgrade/0.3.0/scoring.sql

@@ -49,7 +49,7 @@ impl WeightFiles {
 
     pub fn head(&self, manifest: &Manifest, hidden_size: usize) -> Result<Head> {
         let trained = Tensors::parse(ModelFile::Trained.file_name(), &self.trained, &Device::Cpu)?;
-        Head::from_tensors(manifest.pooling, manifest.output_labels().len(), hidden_size, &trained)
+        Head::from_tensors(manifest.pooling, manifest.outputs(), hidden_size, &trained)
     }
 }
 

@@ -118,7 +118,8 @@ pub trait Architecture: Sync {
         let Weights { backbone, trained } = self.network(model, files, &Device::Cpu)?.weights()?;
         let mut tensors = backbone.unwrap_or_default();
         tensors.0.extend(trained.0.into_iter().chain(head.to_tensors().0));
-        let Manifest { architecture, labels, pooling, .. } = model.manifest;
+        let Manifest { architecture, pooling, .. } = model.manifest;
+        let labels = model.manifest.output_labels();
         let config = json!({"model_type": architecture, "labels": labels, "pooling": pooling});
         // A vocabulary pads with its unknown word, and hashed n-grams have no vocabulary.
         let padding_id = (!self.reads_whole_text()).then_some(0);

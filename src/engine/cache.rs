@@ -1,7 +1,7 @@
 //! Packed models on disk, mapped by every process that uses them. Nothing here is precious: a
 //! file that is missing or damaged is built again.
 //!
-//! A file is named by [`crate::model::Manifest::cache_key`], so versions with the same weights share one.
+//! A file is named by [`crate::model::Manifest::reader`], so models with the same reader share one.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};

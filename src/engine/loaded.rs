@@ -1,4 +1,4 @@
-//! A model in memory, and what the pool's threads do with it.
+//! A reader in memory, and what the pool's threads do with it.
 
 use rayon::prelude::*;
 
@@ -11,7 +11,8 @@ use crate::arch::cascade::Reader;
 use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{
-    Cascade, Density, Dropout, Manifest, ModelFile, Neighbours, Signals, States, Store, Tokenize,
+    Cascade, Density, Dropout, Manifest, ModelFile, Neighbours, Reading, Signals, States, Store,
+    Tokenize,
 };
 use crate::opinion::Fingerprint;
 use crate::support::os;
@@ -23,6 +24,7 @@ const TEXTS_PER_STAGE: usize = 512;
 const TEXTS_PER_READING: usize = 1024;
 
 pub(super) struct Loaded {
+    /// The manifest of the model that was opened first. Only its reader's part is used.
     pub manifest: Manifest,
     pub tokenizer: Box<dyn Tokenize>,
     /// The model's description, and then its [`Sections`].
@@ -81,7 +83,7 @@ impl Loaded {
         let mut weights = SectionReader(self.packed.sections());
         describe(&self.manifest, &mut weights);
         let readout = Readout::read(self.manifest.pooling, &mut weights);
-        let classes = self.manifest.labels.len();
+        let classes = self.manifest.outputs();
         let cascade =
             self.manifest.cascade.as_deref().map(|it| (it, Reader::packed(&mut weights, classes)));
         Sections { readout, cascade, weights }
@@ -93,16 +95,14 @@ impl Loaded {
         })
     }
 
-    pub fn signals(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<Signals>>> {
+    pub fn readings(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Reading>> {
+        Ok(self.signals(texts, stop)?.into_iter().map(Reading).collect())
+    }
+
+    fn signals(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<Signals>>> {
         let Sections { readout, cascade, weights } = self.sections();
         let by_network = |texts: &[&str]| {
-            self.map(texts, SectionReader(weights.0), stop, |passes| {
-                let signals = readout.signals(passes)?;
-                Some(match &self.manifest.merged {
-                    Some(classes) => signals.merged(classes, self.manifest.activation),
-                    None => signals,
-                })
-            })
+            self.map(texts, SectionReader(weights.0), stop, |passes| readout.signals(passes))
         };
         let Some((cascade, reader)) = cascade else { return by_network(texts) };
 
@@ -203,7 +203,7 @@ fn load<'a>(
         let density = density.map(|density| (density, neighbours));
         Readout::write(&files.head(manifest, hidden_size)?, density.as_ref(), &mut sections)?;
         if let Some(file) = reader {
-            Reader::parse(&file, manifest.labels.len())?.pack(&mut sections);
+            Reader::parse(&file, manifest.outputs())?.pack(&mut sections);
         }
         Ok(())
     })?;

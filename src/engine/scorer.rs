@@ -10,12 +10,13 @@ use super::cache::Cache;
 use super::loaded::Loaded;
 use crate::Result;
 use crate::arch::{self, Architecture};
-use crate::model::{self, Manifest, Signals, States, Store};
+use crate::model::{self, Manifest, Reading, Signals, States, Store};
 use crate::opinion::{Opinion, Origin};
 use crate::support::watch::{Stop, Watch};
 
 pub struct Scorer {
     origin: Origin,
+    manifest: Manifest,
     /// Work holds its own reference, so a process that exits mid-batch unmaps nothing under it.
     model: Arc<Loaded>,
 }
@@ -44,13 +45,19 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Self> {
-        let cache = cache.map(|cache| (cache, manifest.cache_key()));
-        let model = Loaded::open(architecture, manifest, store, cache, runtime, watch)?;
-        Ok(Self { origin, model: Arc::new(model) })
+        let cache = cache.map(|cache| (cache, manifest.reader()));
+        let model = Loaded::open(architecture, manifest.clone(), store, cache, runtime, watch)?;
+        Ok(Self { origin, manifest, model: Arc::new(model) })
+    }
+
+    /// Gives the scorer of another model without loading anything, if that has the same reader.
+    pub fn for_task(&self, manifest: Manifest, origin: Origin) -> Option<Self> {
+        let is_alike = manifest.reader() == self.manifest.reader();
+        is_alike.then(|| Self { origin, manifest, model: Arc::clone(&self.model) })
     }
 
     pub fn manifest(&self) -> &Manifest {
-        &self.model.manifest
+        &self.manifest
     }
 
     pub(super) fn loaded(&self) -> &Loaded {
@@ -92,13 +99,18 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<Opinion>> {
-        let manifest = self.manifest();
-        let opinion = |signals: Option<Signals>| {
-            manifest.opinion(manifest.dirichlet(signals.as_ref())?, self.origin.clone())
-        };
-        self.map(texts, runtime, watch, |model, texts, stop| {
-            model.signals(texts, stop)?.into_par_iter().map(opinion).collect()
-        })
+        let readings = self.readings(texts, runtime, watch)?;
+        readings.iter().map(|reading| self.manifest.opinion_of(reading, &self.origin)).collect()
+    }
+
+    /// Reads the texts, for this task and for any other of the same reader.
+    pub fn readings(
+        &self,
+        texts: &[&str],
+        runtime: &Runtime,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Reading>> {
+        self.map(texts, runtime, watch, Loaded::readings)
     }
 
     /// Gives each text's logits and its distance from the training rows, or `None` if it is blank.
@@ -108,7 +120,8 @@ impl Scorer {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<Option<Signals>>> {
-        self.map(texts, runtime, watch, Loaded::signals)
+        let readings = self.readings(texts, runtime, watch)?;
+        Ok(readings.iter().map(|reading| self.manifest.signals(reading)).collect())
     }
 
     /// Gives the network's pooled output for each text, or `None` if it is blank.

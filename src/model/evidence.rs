@@ -82,7 +82,7 @@ impl Signals {
 
     /// Gives each class the summed evidence, or probability, of its outputs. `classes` has the class
     /// of each output.
-    pub(crate) fn merged(self, classes: &[usize], activation: Activation) -> Self {
+    pub(crate) fn merged(&self, classes: &[usize], activation: Activation) -> Self {
         let mut sums = vec![0.0; classes.iter().max().map_or(0, |last| last + 1)];
         self.evidence(activation)
             .zip(classes)
@@ -91,7 +91,7 @@ impl Signals {
             Activation::Exp | Activation::Softmax => evidence.ln(),
             Activation::Softplus => evidence + (-(-evidence).exp_m1()).ln(),
         };
-        Self { logits: sums.into_iter().map(|sum| logit(sum) as f32).collect(), ..self }
+        Self { logits: sums.into_iter().map(|sum| logit(sum) as f32).collect(), ..*self }
     }
 
     /// A scale of vacuity multiplies all the evidence by one factor, so the winner and the odds are unchanged.

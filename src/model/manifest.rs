@@ -124,6 +124,10 @@ impl ArchitectureName {
 pub struct Cascade {
     /// A text is passed on if the reader's two best logits are closer than this.
     pub(crate) min_margin: f64,
+    /// If some outputs differ only in degree, as four and five stars do, this gives the side of each.
+    /// The margin is then that between the sides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sides: Option<Vec<usize>>,
     /// It is also passed on if the log-odds of the reader's vacuity are above this.
     pub(crate) max_vacuity_log_odds: f64,
     /// Each of the two has its own scale of vacuity, and the manifest's is that of the pair.
@@ -161,7 +165,7 @@ pub struct Manifest {
     pub truncation: Truncation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cascade: Option<Box<Cascade>>,
-    /// If an import merged labels, this gives the class of each of the head's outputs.
+    /// If a label stands for several of the reader's outputs, this gives the class of each output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged: Option<Vec<usize>>,
     /// What `enn_calibrate` has learned of the user's site, for a two-class model that was new to it.
@@ -283,6 +287,11 @@ impl Manifest {
                 "cascade",
                 "it needs valid fadings and the activation exp",
             ));
+        }
+        if let Some(sides) = self.cascade.as_ref().and_then(|cascade| cascade.sides.as_ref())
+            && (sides.len() != self.outputs() || sides.iter().any(|&side| side >= sides.len()))
+        {
+            return Err(Error::malformed("cascade", "its sides do not match the outputs"));
         }
         if let Some(positive) = self.positive.filter(|&class| class >= self.labels.len()) {
             return Err(Error::invalid("positive", "the number of a class", positive));

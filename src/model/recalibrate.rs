@@ -35,12 +35,6 @@ impl Manifest {
         Fingerprint::of(json!([files, reading, scale, thresholds]).to_string().as_bytes())
     }
 
-    /// Identifies all that decides the packed form of the model.
-    pub fn cache_key(&self) -> Fingerprint {
-        let layout = json!([self.weights().to_string(), self.architecture, self.labels.len()]);
-        Fingerprint::of(layout.to_string().as_bytes())
-    }
-
     /// Whether the calibration was fitted to groups. Release 0.2.0 also counted the groups of rows that
     /// only updated it, and a general model's groups are not the user's.
     pub fn has_fitted_groups(&self) -> bool {

@@ -21,7 +21,7 @@ enum PrecisionName {
 
 type Text = GucSetting<Option<CString>>;
 
-static MODEL: Text = Text::new(Some(c"sentiment"));
+static MODEL: Text = Text::new(Some(super::catalog::DEFAULT_MODEL));
 static DEVICE: Text = Text::new(Some(c"auto"));
 static PRECISION: GucSetting<PrecisionName> = GucSetting::<PrecisionName>::new(PrecisionName::Int8);
 static THREADS: GucSetting<i32> = GucSetting::<i32>::new(0);

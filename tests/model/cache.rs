@@ -44,8 +44,8 @@ fn twenty_at_once_build_it_once() {
     assert_eq!(store.0.into_inner(), 1);
 
     let cache = Cache::new(folder.path().to_owned());
-    assert_eq!(cache.fingerprints(), [MODEL.manifest.cache_key()]);
-    cache.remove(MODEL.manifest.cache_key());
+    assert_eq!(cache.fingerprints(), [MODEL.manifest.reader()]);
+    cache.remove(MODEL.manifest.reader());
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
 

@@ -83,13 +83,14 @@ impl Cascade {
             .filter(|(_, vacuity)| **vacuity <= max_vacuity_log_odds);
         let closeness: Vec<f64> = familiar.map(|(row, _)| -margin(row)).collect();
         let min_margin = -alarm_threshold(&closeness, (share - unfamiliar) / (1.0 - unfamiliar))?;
-        Some(Self { min_margin, max_vacuity_log_odds, reader, encoder })
+        Some(Self { min_margin, sides: None, max_vacuity_log_odds, reader, encoder })
     }
 
     /// Whether a text needs the encoder, given what the reader made of it.
     pub(crate) fn passes_on(&self, by_reader: Option<&Signals>) -> bool {
         by_reader.is_some_and(|signals| {
-            margin(signals) < self.min_margin
+            let sides = self.sides.as_ref().map(|sides| signals.merged(sides, Activation::Exp));
+            margin(sides.as_ref().unwrap_or(signals)) < self.min_margin
                 || self.reader.vacuity_log_odds(signals, Activation::Exp)
                     > self.max_vacuity_log_odds
         })

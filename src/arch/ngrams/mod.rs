@@ -28,7 +28,7 @@ use crate::{Error, Result};
 pub(crate) struct Ngrams;
 
 fn load(model: &Description, files: WeightFiles) -> Result<Table> {
-    Table::from_tensors(&files.parse(&Device::Cpu)?[0], model.manifest.labels.len())
+    Table::from_tensors(&files.parse(&Device::Cpu)?[0], model.manifest.outputs())
 }
 
 impl Architecture for Ngrams {
@@ -40,7 +40,7 @@ impl Architecture for Ngrams {
         if manifest.pooling != Pooling::State || manifest.files.contains_key(&ModelFile::Density) {
             return Err(Error::malformed("model of n-grams", "it has a pooling or a density"));
         }
-        Ok(manifest.labels.len())
+        Ok(manifest.outputs())
     }
 
     fn network(

@@ -82,8 +82,9 @@ impl<Values: AsRef<[f32]>> Table<Values> {
     /// leaves the odds alone.
     pub fn logits(&self, features: &[u32]) -> Vec<f32> {
         let mut sums = match self.classes {
-            // Two classes are the usual case, and their sums can stay in registers.
+            // Two labels and five stars are the usual cases, and their sums can stay in registers.
             2 => self.sum(features, [0.0; 3]).to_vec(),
+            5 => self.sum(features, [0.0; 6]).to_vec(),
             classes => self.sum(features, vec![0.0; classes + 1]),
         };
         let scale = (features.len() as f32).sqrt().recip();

@@ -41,5 +41,5 @@ fn live_keys() -> Result<Vec<Fingerprint>> {
 
 /// A version whose manifest is damaged cannot be opened, and so needs no file.
 fn keys(versions: &[Origin]) -> Vec<Fingerprint> {
-    versions.iter().filter_map(|origin| Some(manifest_of(origin).ok()?.cache_key())).collect()
+    versions.iter().filter_map(|origin| Some(manifest_of(origin).ok()?.reader())).collect()
 }

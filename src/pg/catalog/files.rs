@@ -3,7 +3,7 @@
 //! A version being stored holds a key-share lock on each file that it will use, and a file is
 //! only deleted under an exclusive lock, so a drop never takes a file from under a new version.
 
-use super::{change, execute};
+use super::{change, execute, install};
 use crate::model::{FileRef, MAX_WEIGHT_BYTES};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::value::{Borrowed, Bytea, Encoded};
@@ -58,8 +58,10 @@ pub fn keep(file: &FileRef, content: impl FnOnce() -> crate::Result<Vec<u8>>) ->
 
 pub fn delete_unused() -> Result<()> {
     const UNUSED: &str = "NOT EXISTS (SELECT FROM enn.version_file AS u WHERE u.sha256 = f.sha256)";
-    let lock = format!("SELECT sha256 FROM enn.file AS f WHERE {UNUSED} FOR UPDATE SKIP LOCKED");
-    let locked: Vec<String> = execute(&lock, &[], |row| row.get(0))?;
+    let lock = format!(
+        "SELECT sha256 FROM enn.file AS f WHERE sha256 <> ALL ($1) AND {UNUSED} FOR UPDATE SKIP LOCKED"
+    );
+    let locked: Vec<String> = execute(&lock, &[&install::hashes()?], |row| row.get(0))?;
     // A second look, for a version that was committed just before the lock was taken.
     let delete = format!(
         "WITH gone AS (DELETE FROM enn.file AS f WHERE sha256 = ANY ($1) AND {UNUSED} RETURNING sha256)

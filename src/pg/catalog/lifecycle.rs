@@ -1,8 +1,8 @@
 //! The SQL functions by which an owner manages a model.
 
-use super::built_in::{Deployment, SENTIMENT};
+use super::deployment::Deployment;
 use super::model::no_earlier_version;
-use super::{Model, Version, access, owner};
+use super::{Model, Version, access, built_in, owner};
 use crate::pg::error::Result;
 use crate::pg::rights;
 use crate::pg::server::call::export;
@@ -10,8 +10,10 @@ use crate::pg::server::call::export;
 export!(enn_deploy, enn_rollback, enn_drop_model, enn_set_owner, enn_grant, enn_revoke);
 
 fn enn_deploy(model: String, version: i32) -> Result<i32> {
-    if model == SENTIMENT {
-        Deployment::lock()?.deploy(&*Version::resolve(Some(SENTIMENT), Some(version))?)?;
+    if built_in::is_meant_by(&model)? {
+        let deployment = Deployment::lock(&model)?;
+        Version::resolve(Some(&model), Some(version))?;
+        deployment.deploy(version)?;
     } else {
         Model::existing(&model)?.deploy(version)?;
     }
@@ -19,8 +21,8 @@ fn enn_deploy(model: String, version: i32) -> Result<i32> {
 }
 
 fn enn_rollback(model: String) -> Result<i32> {
-    if model == SENTIMENT {
-        return Deployment::lock()?.roll_back()?.ok_or_else(|| no_earlier_version(&model));
+    if built_in::is_meant_by(&model)? {
+        return Deployment::lock(&model)?.roll_back()?.ok_or_else(|| no_earlier_version(&model));
     }
     Model::existing(&model)?.roll_back()
 }

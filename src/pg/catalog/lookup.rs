@@ -5,9 +5,8 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::Oid;
 
-use super::built_in::{self, SENTIMENT};
 use super::version::{Location, Version};
-use super::{has_live_version, owner, require_updated, select, watcher};
+use super::{built_in, has_live_version, owner, require_updated, select, watcher};
 use crate::model::Manifest;
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -76,12 +75,13 @@ impl Version {
     }
 
     fn existing(model: &str, version: Option<i32>) -> Result<Rc<Self>> {
-        Self::find(model, version)?.map_or_else(|| Err(absent(model, version)?), Ok)
+        let found = Self::find(model, version)?.map_or_else(|| Err(absent(model, version)?), Ok)?;
+        found.require_installed().map(|()| found)
     }
 
     /// Finds a version without asking whether the caller may use it.
     pub fn find(model: &str, version: Option<i32>) -> Result<Option<Rc<Self>>> {
-        if built_in::has_name(model) && (model == SENTIMENT || !has_live_version(model)?) {
+        if built_in::is_meant_by(model)? {
             return built_in::find(model, version);
         }
         Self::find_in_catalog(model, version)
@@ -115,7 +115,7 @@ impl Version {
     fn in_catalog(mut origins: Vec<Origin>) -> Result<Option<Rc<Self>>> {
         let Some(origin) = origins.pop() else { return Ok(None) };
         let manifest = manifest_of(&origin)?;
-        Ok(Some(Rc::new(Self { manifest, origin, location: Location::Catalog })))
+        Ok(Some(Self::new(origin, manifest, Location::Catalog)))
     }
 }
 

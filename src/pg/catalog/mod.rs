@@ -3,11 +3,14 @@
 mod access;
 mod built_in;
 mod cache;
+mod deployment;
 mod files;
+mod install;
 mod lifecycle;
 mod lookup;
 mod model;
 mod owner;
+mod registry;
 mod release;
 mod table_reference;
 mod version;
@@ -17,6 +20,7 @@ pub use access::everyone_may_read;
 pub use built_in::installed_encoder;
 pub use lookup::manifest_of;
 pub use model::{Model, NewVersion};
+pub use registry::{DEFAULT_MODEL, for_other_languages};
 pub use release::require_updated;
 pub use version::Version;
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::lookup::{no_such_model, no_such_version, read_origin};
-use super::{Version, access, built_in, cache, change, execute, files, owner, watcher};
+use super::{Version, access, built_in, cache, change, execute, files, owner, registry, watcher};
 use crate::model::{Manifest, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::pg::error::{Code, Error, Result};
@@ -46,7 +46,7 @@ impl Model {
     fn check_name(name: &str) -> Result<bool> {
         match owner::latest(name)? {
             Some(owner) => owner.require(name).map(|()| false),
-            None if built_in::is_reserved(name) => Err(built_in::cannot_be_changed(name)),
+            None if registry::is_reserved(name) => Err(built_in::cannot_be_changed(name)),
             None => Ok(true),
         }
     }
@@ -72,7 +72,7 @@ impl Model {
         watcher::wake_for_model()?;
         // An update, so that a transaction with an older snapshot fails instead of acting on it.
         change("UPDATE enn.model_entry SET name = name WHERE name = $1", &[&name])?;
-        let absent = || match built_in::is_reserved(name) {
+        let absent = || match registry::is_reserved(name) {
             true => built_in::cannot_be_changed(name),
             false => no_such_model(name),
         };

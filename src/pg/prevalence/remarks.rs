@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::thread::LocalKey;
 
+use crate::pg::catalog;
 use crate::pg::server::{report, session};
 use crate::prevalence::Sketch;
 
@@ -24,12 +25,19 @@ fn once(last: &'static LocalKey<Cell<Option<i64>>>, applies: impl FnOnce() -> bo
 pub fn on_flags(sketch: &Sketch) {
     if once(&FLAGS, || sketch.has_unexpected_flags()) {
         let (flagged, rows) = (sketch.ood(), sketch.ood() + sketch.rows());
+        let languages = sketch
+            .model_names()
+            .find_map(catalog::for_other_languages)
+            .map(|model| format!(" For text that is not in English, use the model {model}."));
         report::warning(
             &format!(
                 "{flagged} of a group's {rows} rows are flagged, which is far more than the model expects"
             ),
-            "The estimate takes most of them to be foreign, and the interval allows for their being genuine. \
-             The column n_ood shows each group's. If they are genuine, audit or calibrate the model on them.",
+            &format!(
+                "The estimate takes most of them to be foreign, and the interval allows for their being genuine. \
+             The column n_ood shows each group's. If they are genuine, audit or calibrate the model on them.{}",
+                languages.unwrap_or_default()
+            ),
         );
     }
 }

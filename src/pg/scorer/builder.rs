@@ -29,35 +29,37 @@ impl Watch for Loading<'_> {
     }
 
     fn building_cache(&self) {
-        let database = if self.0.is_built_in() { Oid::INVALID } else { session::database() };
+        let database = if self.0.is_packaged() { Oid::INVALID } else { session::database() };
         let fingerprint = u64::from_ne_bytes(self.0.origin.fingerprint().0);
-        let key = u64::from_ne_bytes(self.0.manifest.cache_key().0);
-        let job: Job = [database.to_u32().into(), fingerprint, key];
+        let key = u64::from_ne_bytes(self.0.reader.0);
+        let job: Job = [database.to_u32().into(), fingerprint, key, self.0.is_built_in().into()];
         worker::start(c"enn_build_cache", c"pg_enn cache builder", Life::Once, job);
     }
 }
 
-/// The database's OID, which is zero for a built-in model, the version's fingerprint, and its key in
-/// the cache.
-type Job = [u64; 3];
+/// The database's OID, which is zero if the files need none, the version's fingerprint, its key in the
+/// cache, and whether it is built in.
+type Job = [u64; 4];
 
 export_worker!(enn_build_cache);
 
-fn enn_build_cache([database, fingerprint, key]: Job) -> Result<()> {
+fn enn_build_cache([database, fingerprint, key, is_built_in]: Job) -> Result<()> {
     let (database, fingerprint) =
         (Oid::from(database as u32), Fingerprint(fingerprint.to_ne_bytes()));
-    let is_built_in = database == Oid::INVALID;
+    let is_built_in = is_built_in != 0;
     let folder = if is_built_in { folders::built_in_cache() } else { folders::cache_of(database) };
     // The folder is gone if its database was dropped meanwhile.
     let Ok(cache) = Cache::new(folder).with_next_turn() else { return Ok(()) };
     if cache.fingerprints().contains(&Fingerprint(key.to_ne_bytes())) {
         return Ok(());
     }
-    if is_built_in {
-        return build(Version::installed(fingerprint)?.as_deref(), &cache);
+    let find = if is_built_in { Version::installed } else { Version::stored };
+    let work = || build(find(fingerprint)?.as_deref(), &cache);
+    if database == Oid::INVALID {
+        return work();
     }
     worker::connect(database);
-    worker::in_transaction(|| build(Version::stored(fingerprint)?.as_deref(), &cache))
+    worker::in_transaction(work)
 }
 
 /// There is no version if it was dropped, or if the transaction that made it has not committed.

@@ -1,4 +1,4 @@
-//! The models that this backend has open.
+//! The readers that this backend has open. Each serves all the models that have it.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::builder::Loading;
 use super::memo::Memo;
 use crate::engine::Scorer;
+use crate::opinion::Fingerprint;
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
 use crate::pg::runtime;
@@ -23,7 +24,8 @@ const MAX_MODELS: usize = 64;
 const MAX_PRIVATE_BYTES: usize = 1 << 30;
 
 pub struct Loaded {
-    pub scorer: Rc<Scorer>,
+    pub scorer: Scorer,
+    reader: Fingerprint,
     arithmetic: Arithmetic,
     memo: RefCell<Memo>,
     /// The start of the statement that the memo belongs to.
@@ -45,11 +47,10 @@ impl Loaded {
     }
 }
 
-/// Finds the version's model, if it is open.
+/// Finds the version's reader, if it is open.
 pub fn find(version: &Version) -> Result<Option<Rc<Loaded>>> {
     let arithmetic = settings::arithmetic()?;
-    let is_wanted =
-        |it: &Rc<Loaded>| it.arithmetic == arithmetic && *it.scorer.origin() == version.origin;
+    let is_wanted = |it: &Rc<Loaded>| it.arithmetic == arithmetic && it.reader == version.reader;
     Ok(LOADED.with(|loaded| {
         let mut loaded = loaded.borrow_mut();
         let index = loaded.iter().position(is_wanted)?;
@@ -58,7 +59,7 @@ pub fn find(version: &Version) -> Result<Option<Rc<Loaded>>> {
     }))
 }
 
-/// The version's model, opened if it is not open or if its cache file was damaged.
+/// The version's reader, opened if it is not open or if its cache file was damaged.
 pub fn usable(version: &Version) -> Result<Rc<Loaded>> {
     match find(version)? {
         Some(known) if known.scorer.is_usable() => return Ok(known),
@@ -70,7 +71,8 @@ pub fn usable(version: &Version) -> Result<Rc<Loaded>> {
     let scorer =
         Scorer::open(manifest, origin, version, Some(&cache), &runtime, &Loading(version))?;
     let fresh = Rc::new(Loaded {
-        scorer: Rc::new(scorer),
+        scorer,
+        reader: version.reader,
         arithmetic: settings::arithmetic()?,
         memo: RefCell::default(),
         statement: Cell::default(),
