@@ -1,228 +1,207 @@
-"""Fits the priors for a new site, writes them to src/prevalence/priors.json, and judges them.
+"""Fits what a built-in model expects of a new site, writes it, and judges it.
 
-The sites are the kinds of business in `dev_reviews`, and `hotels/calibrate`. No built-in model was
-trained on them. src/prevalence/site.rs describes the model. Build again to use the new priors.
+Arguments: models, as NAME or NAME:VERSION. Each gets its own prior, in its manifest. With none, it
+fits the general prior, which serves the models of earlier releases. Build again to use them.
+
+The sites are the kinds of business in `dev_reviews`, and `hotels/calibrate`. A kind is reported from
+a fit and a choice of settings that were made without it. src/prevalence/model has the model.
 """
 
+import hashlib
 import json
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from common import BUILT_IN, kinds, load, psql, scored, show
+from common import arguments_of, kinds, load, psql, scored, show
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, gammaln
+from scipy.special import softmax
 from sites import LEVEL, MIN_ROWS, summarise
 
 Array: TypeAlias = NDArray[np.float64]
 Prior: TypeAlias = dict[str, Any]
 
-FILE = Path("src/prevalence/priors.json")
-# These two are part of the stored format.
-MAX_LOG_ODDS, FAR_VACUITY = 7.0, 0.95
-# These are set by judgement. A group's mean is joined by this many typical rows. One group in ten
-# is taken to differ from the usual in its share alone, and one in twenty to hold foreign rows.
-PSEUDO_ROWS, SHIFTED, FOREIGN = 5.0, 0.1, 0.05
-# A site's own fit is held near the pooled one by a prior with these loose deviations.
-LOOSE = np.array([2.0, 0.5, 0.5, 0.2, 0.2])
-# One sharpening serves all the models: that of these which has the least error.
-SHARPENINGS = [1.0, 1.5, 2.0, 3.0]
-# The sites' own fits are noisy, and their spread is scaled by the best of these.
-SCALES = [0.4, 0.5, 0.6, 0.7, 0.8, 1.0]
+GENERAL_FILE = Path("src/prevalence/model/prior.json")
+GENERAL_MODELS = ["sentiment:2", "sentiment_fast:1"]
+FOLDS, MOST_GROUPS = 4, 60
+# These are as in src/prevalence.
+MAX_LOG_ODDS, FAR_VACUITY, USUAL_ROWS, DEVIATION_PER_SCALE = 7.0, 0.95, 5.0, 1.2
+BY_JUDGEMENT = {"rarity": 0.0, "mislabeling": 0.02, "shifted": 0.05}
+# The extension itself tries these values, one setting at a time. Each list starts near its middle.
+SETTINGS = {
+    "sharpening": [2.0, 1.0, 1.4, 4.0, 8.0],
+    "offset": [0.5, 0.25, 0.32, 0.4, 0.63, 0.8, 1.0, 1.25],
+    "conflict_growth": [2.0, 0.0, 1.0, 3.0, 4.0],
+}
+# Settings are chosen for the intervals that users get by default.
+DEFAULT_LEVEL = 0.95
 
 
 class Site(NamedTuple):
     table: str
-    group: NDArray[np.intp]
-    y: Array
-    z: Array
-    flagged: Array
-    far: Array
-
-    def per_group(self, values: Array) -> Array:
-        return np.bincount(self.group, values).astype(float)
-
-    def mean_z(self) -> float:
-        return float(self.z[self.flagged == 0].mean())
-
-    def features(self, centre: float) -> Array:
-        kept = 1 - self.flagged
-        m = self.per_group(kept * (self.z - centre)) / (self.per_group(kept) + PSEUDO_ROWS)
-        columns = [np.ones_like(self.z), self.z, self.flagged, self.flagged * self.z, m[self.group]]
-        return np.column_stack(columns)
+    kind: str
+    # The site's own estimate of c for each later class, and of b, e and d, with their variances.
+    coefficients: Array
+    variances: Array
+    # The log likelihood of each of DRIFTS.
+    drift: Array
+    conflict: float
+    # The shares of its rows that are kept, near the flag, and far past it.
+    tiers: Array
 
 
-def read(table: str) -> Site:
+DRIFTS = np.geomspace(0.03, 2, 60)
+
+
+def regress(x: Array, y: Array) -> tuple[Array, Array]:
+    """A softmax regression with a loose prior. `x` has features for each row and class."""
+    beta, ridge = np.zeros(x.shape[2]), np.eye(x.shape[2]) / 4
+    for _ in range(40):
+        q = softmax(x @ beta, axis=1)
+        centred = x - np.einsum("nk,nkp->np", q, x)[:, None]
+        precision = np.tensordot(centred * q[..., None], centred, ([0, 1], [0, 1])) + ridge
+        gradient = np.einsum("nk,nkp->p", y - q, x) - ridge @ beta
+        beta += np.linalg.solve(precision, gradient).clip(-0.5, 0.5)
+    return beta, np.diag(np.linalg.inv(precision))
+
+
+def read(model: str, kind: str, source: str) -> Site:
+    table = scored(model, source)
+    [[classes]] = psql(f"SELECT cardinality(enn_alpha(op)) FROM {table} LIMIT 1")
+    truth = "(label = 'positive')::int" if classes == "2" else "stars - 1"
     rows = psql(f"""
-        SELECT dense_rank() OVER (ORDER BY group_id) - 1, (label = 'positive')::int,
-               alpha[1] - 1, alpha[2] - 1, enn_is_ood(op)::int, (vacuity(op) > {FAR_VACUITY})::int
-        FROM {table}, enn_alpha(op) AS alpha""")
-    group, y, first, second, flagged, far = np.array(rows, dtype=float).T
-    z = np.log((second + 1e-12) / (first + 1e-12)).clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)
-    return Site(table, group.astype(np.intp), y, z, flagged, far)
+        SELECT dense_rank() OVER (ORDER BY group_id) - 1, {truth}, enn_is_ood(op)::int, vacuity(op),
+               array_to_string(enn_alpha(op), ' ') FROM {table}""")
+    group, label, flagged, vacuity = np.array([row[:4] for row in rows], dtype=float).T
+    alpha = np.array([row[4].split() for row in rows], dtype=float)
+    count, members = alpha.shape[1], np.eye(int(group.max()) + 1)[group.astype(int)]
+    y, p, kept = np.eye(count)[label.astype(int)], alpha / alpha.sum(1, keepdims=True), 1 - flagged
+
+    z = np.log(alpha - 1 + 1e-12)
+    z = (z - z.max(1, keepdims=True)).clip(-MAX_LOG_ODDS - np.log(count - 1))
+    offsets = kept[:, None] * (z - np.average(z, 0, kept))
+    m = members @ (members.T @ offsets / (members.T @ kept + USUAL_ROWS)[:, None])
+    own, flag = np.tile(np.eye(count)[:, 1:], (len(z), 1, 1)), flagged[:, None, None]
+    x = np.concatenate([own, flag * own, z[..., None], flag * z[..., None], m[..., None]], axis=2)
+    beta, variances = regress(x, y)
+
+    # A group's residuals vary with its rows, and with its own error through their covariance.
+    q = softmax(x @ beta, axis=1)
+    each = q[:, :, None] * (np.eye(count) - q[:, None, :])
+    covariance = np.tensordot(members, each, (0, 0))
+    spread = np.maximum(np.einsum("gkk->gk", covariance), 0.25)
+    spread = spread + DRIFTS[:, None, None] ** 2 / 2 * (covariance**2).sum(2)
+    logs = -(np.log(spread) + (members.T @ (y - q)) ** 2 / spread).mean(2).sum(1) / 2
+    drift = logs * min(1, 30 / members.shape[1]) * (members.shape[1] >= 5)
+
+    far = flagged * (vacuity > FAR_VACUITY)
+    conflict = np.average((p * (1 - p)).sum(1), weights=1 - far) / (1 - 1 / count)
+    tiers = np.array([kept.mean(), (flagged - far).mean(), far.mean()])
+    psql(f"""
+        CREATE TABLE IF NOT EXISTS {table}_groups AS
+        SELECT avg({truth})::float8 / {count - 1} AS truth, prevalence_agg(op)::text AS sketch
+        FROM {table} GROUP BY group_id HAVING count(*) >= {MIN_ROWS} AND NOT bool_and(enn_is_ood(op))
+        ORDER BY md5(group_id) LIMIT {MOST_GROUPS}""")
+    return Site(table, kind, beta[count - 1 :], variances[count - 1 :], drift, conflict, tiers)
 
 
-def logistic(x: Array, y: Array, weights: Array, mean: Array, loose: Array) -> tuple[Array, Array]:
-    """The posterior mean and covariance of a logistic regression, by Laplace's approximation."""
-    beta = mean.copy()
-    for _ in range(50):
-        q = expit(x @ beta)
-        precision = (x.T * weights * q * (1 - q)) @ x + np.diag(loose**-2)
-        step = np.linalg.solve(precision, x.T @ (weights * (y - q)) - (beta - mean) / loose**2)
-        beta += step.clip(-0.5, 0.5)
-    return beta, np.linalg.inv(precision)
+def pooled(estimates: Array, variances: Array) -> list[float]:
+    """The mean of a coefficient and its deviation between sites, as posterior means of a
+    random-effects model with flat priors."""
+    deviations = np.linspace(0.05, 1.5, 60)
+    weights = 1 / (variances + deviations[:, None] ** 2)
+    means = (weights * estimates).sum(1) / weights.sum(1)
+    logs = (np.log(weights) - weights * (estimates - means[:, None]) ** 2).sum(1)
+    posterior = softmax((logs - np.log(weights.sum(1))) / 2)
+    return [float(posterior @ means), float(posterior @ deviations)]
 
 
-def drift(site: Site, q: Array) -> float | None:
-    """The likeliest standard deviation of a group's own error, if the site has enough groups."""
-    residual, noise = site.per_group(site.y - q), site.per_group(q * (1 - q))
-    if (site.per_group(np.ones_like(q)) >= MIN_ROWS).sum() < 5:
-        return None
-    logs = np.linspace(np.log(0.02), np.log(3), 200)
-    variance = np.maximum(noise, 0.25) + (np.exp(logs)[:, None] * noise) ** 2
-    # The posterior mean under a prior that is flat in the deviation, so that it is never zero.
-    weights = logs - (np.log(variance) + residual**2 / variance).sum(1) / 2
-    return float(np.average(logs, weights=np.exp(weights - weights.max())))
+def judge(sites: list[Site], prior: Prior, level: float) -> list[Array]:
+    """Gives each site's rows of (truth, estimate, lower, upper), with stars scaled to 0 to 1.
+
+    A sketch carries its prior, so the extension can estimate with any other."""
+    sketch = f"""regexp_replace(sketch, '"prior":("[a-z]+"|{{"own":[^}}]*}}}})',
+                               '"prior":{json.dumps({"own": prior})}')::prevalence_sketch"""
+    found = f"estimate, lower, upper FROM groups, enn_prevalence({sketch}, level => {level})"
+    if len(sites[0].coefficients) > 4:
+        scaled = ", ".join(f"({it} - 1) / 4" for it in ("estimate", "lower", "upper"))
+        found = f"{scaled} FROM groups, enn_mean({sketch}, {level})"
+    tables = (f"SELECT {i} AS site, * FROM {it.table}_groups" for i, it in enumerate(sites))
+    query = f"WITH groups AS ({' UNION ALL '.join(tables)}) SELECT site, truth, {found}"
+    rows = np.array(psql("SET client_min_messages = error", "SET jit = off", query), dtype=float)
+    return [rows[rows[:, 0] == i, 1:] for i in range(len(sites))]
 
 
-def flags(sites: list[Site]) -> Prior:
-    """The negative binomial distribution of a group's false alarms, with equal weight for each site."""
+def loss(sites: list[Site], prior: Prior) -> float:
+    """The mean error, plus the interval score of Gneiting and Raftery 2007."""
 
-    def loss(logs: Array) -> float:
-        (odds, shape), total = np.exp(logs), 0.0
-        for site in sites:
-            kept, count = site.per_group(1 - site.flagged), site.per_group(site.flagged)
-            part = odds * (kept + 1) / (shape + odds * (kept + 1))
-            each = gammaln(count + shape) - gammaln(shape) + count * np.log(part)
-            total -= np.average(each + shape * np.log(1 - part), weights=kept + 1)
-        return total
+    def of_site(rows: Array) -> float:
+        truth, estimate, lower, upper = rows.T
+        miss = np.maximum(0, np.maximum(lower - truth, truth - upper))
+        score = upper - lower + 2 * miss / (1 - DEFAULT_LEVEL)
+        return float(np.mean(score + 5 * np.abs(estimate - truth)))
 
-    odds, shape = np.exp(minimize(loss, [-3.0, 0.0], method="Nelder-Mead").x)
-    far = sum(site.far.mean() for site in sites) / sum(site.flagged.mean() for site in sites)
-    return {"odds": [odds * (1 - far), odds * far], "shape": shape, "foreign": FOREIGN}
+    return float(np.mean([of_site(rows) for rows in judge(sites, prior, DEFAULT_LEVEL)]))
 
 
 def fit(sites: list[Site]) -> Prior:
-    centre = float(np.mean([site.mean_z() for site in sites]))
-    xs = [site.features(centre) for site in sites]
-    weights = np.concatenate([np.full(len(site.y), 1000 / len(site.y)) for site in sites])
-    y = np.concatenate([site.y for site in sites])
-    # So few sites cannot tell the mean of a from zero, nor d from their offsets. Fitting either raises
-    # the error on a site that is left out.
-    pooled, _ = logistic(np.vstack(xs), y, weights, np.zeros(5), LOOSE * [1e-6, 10, 10, 10, 1e-6])
-
-    # Within a site m is measured from the site's own mean, so that d cannot stand in for a.
-    own, context, drifts = [], [], []
-    for site in sites:
-        x = site.features(site.mean_z())
-        own.append(logistic(x, site.y, np.ones(len(x)), pooled, LOOSE)[0])
-        if (log_drift := drift(site, expit(x @ own[-1]))) is not None:
-            context.append(own[-1][4])
-            drifts.append(log_drift)
-
-    # So few sites show little of the correlations, and those are halved.
-    covariance = np.cov(np.array(own).T)
-    covariance = (covariance + np.diag(np.diag(covariance))) / 2
-    return {
-        "errors": {
-            "mean": pooled.tolist(),
-            "root": np.linalg.cholesky(covariance).tolist(),
-            "centre": centre,
-            "pseudo_rows": PSEUDO_ROWS,
-            "context_within_site": np.mean(context),
-            "log_drift": [np.mean(drifts), np.std(drifts, ddof=1)],
-            "share": np.mean([site.y.mean() for site in sites]),
-            "shifted": SHIFTED,
-        },
-        "flags": flags(sites),
+    estimates = np.array([site.coefficients for site in sites]).T
+    variances = np.array([site.variances for site in sites]).T
+    *flagged, slope, flagged_slope, context = map(pooled, estimates, variances)
+    kept, near, far = np.mean([site.tiers for site in sites], 0)
+    drift = DRIFTS[np.sum([site.drift for site in sites], 0).argmax()]
+    fitted = {
+        "usual_conflict": np.mean([site.conflict for site in sites]),
+        "flagged_offset": np.sqrt(np.square(flagged).sum(1).mean()),
+        "slope": slope,
+        "flagged_slope": flagged_slope,
+        "context": context,
+        "drift": drift / DEVIATION_PER_SCALE,
+        "flags": [near / kept + 1e-3, far / kept + 1e-3],
     }
+    prior = {name: np.round(value, 3).tolist() for name, value in fitted.items()} | BY_JUDGEMENT
+    prior |= {name: values[0] for name, values in SETTINGS.items()}
+    for name in [*SETTINGS, "offset"]:
+        prior = min((prior | {name: it} for it in SETTINGS[name]), key=lambda it: loss(sites, it))
+    return prior
 
 
-def completed(prior: Prior, sharpening: float, scale: float) -> Prior:
-    root = (scale * np.array(prior["errors"]["root"])).tolist()
-    return prior | {"errors": prior["errors"] | {"root": root, "sharpening": sharpening}}
-
-
-def judge(site: Site, prior: Prior) -> list[float]:
-    """The mean error, coverage, width and interval score (Gneiting and Raftery 2007) of a site.
-
-    A sketch stores its priors, so the extension itself can estimate with those of the other sites.
-    """
-    path = "more,details,0,priors"
-    rows = psql(
-        "SET client_min_messages = error",
-        f"""
-        SELECT truth, estimate, lower, upper FROM (
-            SELECT avg((label = 'positive')::int) AS truth, prevalence_agg(op)::text::jsonb AS sketch
-            FROM {site.table} GROUP BY group_id HAVING count(*) >= {MIN_ROWS}) AS groups,
-            jsonb_set(sketch, '{{{path},errors,site}}', '{json.dumps(prior["errors"])}') AS half,
-            jsonb_set(half, '{{{path},flags}}', '{json.dumps(prior["flags"])}') AS whole,
-            enn_prevalence(whole::text::prevalence_sketch, level => {LEVEL})
-        WHERE estimate IS NOT NULL""",
-    )
-    truth, _, lower, upper = np.array(rows, dtype=float).T
-    miss = np.maximum(0, np.maximum(lower - truth, truth - upper))
-    return [*summarise(rows), np.mean(upper - lower + 2 * miss / (1 - LEVEL))]
-
-
-def rounded(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: rounded(it) for key, it in value.items()}
-    if isinstance(value, list):
-        return [rounded(it) for it in value]
-    return round(value, 4) if isinstance(value, float) else value
-
-
-def main() -> None:
+def fit_and_report(models: list[str]) -> Prior:
     tables = kinds("dev") | {"hotels": load("hotels/calibrate")}
-    sites = {model: [read(scored(model, it)) for it in tables.values()] for model in BUILT_IN}
-    # A kind without groups is fitted, but has no businesses to judge.
-    judged = [i for i, site in enumerate(sites[BUILT_IN[0]]) if site.group.max() > 0]
-    without = [[(own[i], fit(own[:i] + own[i + 1 :])) for i in judged] for own in sites.values()]
+    sites = [read(model, kind, table) for kind, table in tables.items() for model in models]
+    figures: dict[str, list[list[float]]] = {kind: [] for kind in tables}
+    for fold in range(FOLDS):
+        left_out = [site for site in sites if site.kind in list(tables)[fold::FOLDS]]
+        prior = fit([site for site in sites if site.kind not in list(tables)[fold::FOLDS]])
+        for site, rows in zip(left_out, judge(left_out, prior, LEVEL), strict=True):
+            figures[site.kind].append(summarise(rows.tolist()))
+    found = np.array(list(figures.values()))
+    cells = ([f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w in it] for it in (*found, found.mean(0)))
+    print(f"Mean error / coverage at level {LEVEL} / mean width\n")
+    rows = ([kind, *own] for kind, own in zip([*tables, "mean"], cells, strict=True))
+    show(["Kind left out", *models], rows)
+    return fit(sites)
 
-    def trial(sharpening: float, scale: float) -> Array:
-        return np.array(
-            [
-                [judge(site, completed(prior, sharpening, scale)) for site, prior in it]
-                for it in without
-            ]
-        )
 
-    errors = [trial(it, 1.0)[..., 0].mean() for it in SHARPENINGS]
-    show(["Sharpening", "Error"], np.column_stack([SHARPENINGS, errors]).round(4))
-    sharpening = SHARPENINGS[int(np.argmin(errors))]
-    found = np.array([trial(sharpening, scale) for scale in SCALES])
-    means = found.mean((1, 2))
-    show(
-        ["Scale", "Error", "Coverage", "Width", "Interval score"],
-        np.column_stack([SCALES, means]).round(3),
-    )
-    best = int(means[:, 3].argmin())
+def manifest_of(model: str) -> Path:
+    [[start]] = psql(f"SELECT enn_opinion('', {arguments_of(model)})::jsonb ->> 'fingerprint'")
+    files = Path("models").glob("*/manifest.json")
+    [file] = (it for it in files if hashlib.sha256(it.read_bytes()).hexdigest().startswith(start))
+    return file
 
-    priors = {}
-    for own in sites.values():
-        [[weights]] = (
-            psql(f"""SELECT prevalence_agg(op)::text::jsonb #>> '{{more,details,0,weights}}'
-                               FROM {own[0].table}""")
-        )
-        priors[weights] = fit(own)
-    priors["general"] = fit([site for own in sites.values() for site in own])
-    lines = (
-        f'"{key}": {json.dumps(rounded(completed(it, sharpening, SCALES[best])))}'
-        for key, it in priors.items()
-    )
-    FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
-    print(
-        f"Mean error / coverage at level {LEVEL} / mean width, with the priors of the other kinds\n"
-    )
-    columns = [
-        [f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w, _ in (*it, it.mean(0))] for it in found[best]
-    ]
-    names = [name for i, name in enumerate(tables) if i in judged]
-    show(["Kind left out", *BUILT_IN], zip([*names, "mean"], *columns, strict=True))
+def main(models: list[str]) -> None:
+    if not models:
+        GENERAL_FILE.write_text(json.dumps(fit_and_report(GENERAL_MODELS)) + "\n")
+    for model in models:
+        prior, file = fit_and_report([model]), manifest_of(model)
+        manifest = json.loads(file.read_text())
+        if manifest["format"] < 3:
+            sys.exit(f"{file} is of an earlier release, and never changes")
+        manifest["calibration"]["prior"] = {"own": prior}
+        file.write_text(json.dumps(manifest, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -1,9 +1,10 @@
 """Shares on kinds of business that the built-in models never saw, untouched and with checked rows.
 
 Arguments: `dev` or `test`, then parts to run out of untouched, audited, compare and plot; none for
-all but the plot. Settings are chosen on `dev` alone.
+all but the plot. ENN_MODELS names other models. Settings are chosen on `dev` alone.
 """
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -12,14 +13,14 @@ import plots
 from common import kinds, load, psql, scored, show
 
 LEVEL = 0.9
-MODELS = ["sentiment:2", "sentiment_fast"]
+MODELS = os.environ.get("ENN_MODELS", "sentiment sentiment_fast").split()
 # A smaller group is mostly noise, for any method.
 MIN_ROWS = 10
 CHECKED_ROWS, DRAWS = 100, 50
 TRUTH = "avg((label = 'positive')::int)"
 
 
-def summarise(rows: Sequence[Sequence[str]]) -> list[float]:
+def summarise(rows: Sequence[Sequence[str | float]]) -> list[float]:
     """The mean error, coverage and width of rows of (truth, estimate, lower, upper)."""
     truth, estimate, lower, upper = np.array(rows, dtype=float).T
     covered = (lower - 1e-9 <= truth) & (truth <= upper + 1e-9)
@@ -53,18 +54,17 @@ def untouched(tables: dict[str, str]) -> None:
 
 
 def audit_draws(table: str, groups: str, method: str, checked: int = CHECKED_ROWS) -> list[float]:
-    """Each draw checks random rows, and is judged on the others."""
+    """Each draw checks random rows. `groups` is group_id for each business, or () for the table."""
+    which = "whole_table => true" if groups == "()" else groups
     return summarise(
         psql(f"""
         SELECT truth, estimate, lower, upper FROM generate_series(1, {DRAWS}) AS draw, LATERAL (
-            WITH drawn AS MATERIALIZED (
-                SELECT group_id, label, op,
-                       row_number() OVER (ORDER BY hashint8(100000::bigint * draw + id)) <= {checked} AS is_checked
-                FROM {table})
-            SELECT {TRUTH} AS truth, enn_adjust(prevalence_agg(op), (
-                SELECT enn_audit(op, CASE WHEN is_checked THEN label END, group_id) FROM drawn)) AS sketch
-            FROM drawn WHERE NOT is_checked GROUP BY {groups} HAVING count(*) >= {MIN_ROWS}) AS groups,
-            enn_prevalence(sketch, level => {LEVEL}, method => '{method}')
+            SELECT enn_audit(op, CASE WHEN place <= {checked} THEN label END, group_id) AS audit
+            FROM (SELECT group_id, label, op, row_number() OVER (
+                      ORDER BY hashint8(100000::bigint * draw + id)) AS place FROM {table}) AS drawn) AS audits,
+            (SELECT {TRUTH} AS truth, prevalence_agg(op) AS sketch, min(group_id) AS group_id
+             FROM {table} GROUP BY {groups} HAVING count(*) >= {MIN_ROWS}) AS groups,
+            enn_prevalence(enn_adjust(sketch, audit, {which}), level => {LEVEL}, method => '{method}')
         WHERE estimate IS NOT NULL""")
     )
 
@@ -120,18 +120,47 @@ def power(table: str, rows: int = 1000, fall: float = 0.1) -> float:
     return float(share)
 
 
-def compare(tables: dict[str, str], hotels: str) -> None:
+def discoveries(table: str, rows: int = 100, fall: float = 0.25) -> list[float]:
+    """The share of alarms at q < 0.1 that are false, and that of falls found, in 200 businesses.
+
+    Each draws both sides from one real business's rows, and every tenth has a fall."""
+    found = psql(
+        "SELECT setseed(0.5)",
+        f"""
+        WITH pools AS MATERIALIZED (
+            SELECT row_number() OVER (ORDER BY group_id) - 1 AS pool, count(*) OVER () AS pools,
+                   array_agg(op) FILTER (WHERE label = 'positive') AS positives,
+                   array_agg(op) FILTER (WHERE label = 'negative') AS negatives, {TRUTH} AS rate
+            FROM {table} GROUP BY group_id HAVING count(*) >= 50 AND {TRUTH} BETWEEN 0.4 AND 0.9),
+        sides AS (
+            SELECT draw, business, side, (
+                SELECT prevalence_agg(op) FROM (
+                    SELECT CASE WHEN random() < rate - side * (business % 10 = 0)::int * {fall}
+                           THEN positives[1 + floor(random() * cardinality(positives))]
+                           ELSE negatives[1 + floor(random() * cardinality(negatives))] END AS op
+                    FROM generate_series(1, {rows})) AS picks) AS sketch
+            FROM generate_series(1, 20) AS draw, generate_series(1, 200) AS business,
+                 generate_series(0, 1) AS side, pools WHERE pool = (business + draw) % pools),
+        alarms AS (
+            SELECT draw, business % 10 = 0 AS is_real, enn_q_value(prob_greater) OVER (PARTITION BY draw) < 0.1 AS alarm
+            FROM sides AS a JOIN sides AS b USING (draw, business), enn_compare(a.sketch, b.sketch, same_group => true)
+            WHERE a.side > b.side)
+        SELECT coalesce(avg((NOT is_real)::int) FILTER (WHERE alarm), 0), avg(alarm::int) FILTER (WHERE is_real)
+        FROM alarms GROUP BY draw""",
+    )[1:]
+    return list(np.array(found, dtype=float).mean(0))
+
+
+def compare(tables: dict[str, str]) -> None:
     rows = []
     for model in MODELS:
-        own = [scored(model, table) for table in tables.values()]
+        own, hotels = [scored(model, it) for it in tables.values()], scored(model, tables["hotels"])
         alarms = [np.nanmean([false_alarms(table, size) for table in own]) for size in (12, 30)]
         found = [power(table) for table in own]
-        figures = [*alarms, false_alarms(scored(model, hotels), 150), np.mean(found), min(found)]
-        rows.append([model, *(f"{figure:.1%}" for figure in figures)])
-    show(
-        ["Model", "False alarms, 12 rows", "30 rows", "150, hotels", "Falls found", "Worst kind"],
-        rows,
-    )
+        figures = [*alarms, false_alarms(hotels, 150), np.mean(found), min(found)]
+        rows.append([model, *(f"{figure:.1%}" for figure in figures + discoveries(hotels))])
+    header = ["Model", "False alarms, 12 rows", "30 rows", "150, hotels", "Falls found"]
+    show([*header, "Worst kind", "False at q < 0.1", "Found at q < 0.1"], rows)
 
 
 def plot(tables: dict[str, str]) -> None:
@@ -161,11 +190,11 @@ def main(part: str = "test", *chosen: str) -> None:
     # A kind without groups has no businesses to estimate.
     count = "SELECT count(DISTINCT group_id) > 1 FROM {}"
     tables = {kind: it for kind, it in kinds(part).items() if psql(count.format(it)) == [["t"]]}
-    hotels = "hotels/calibrate" if part == "dev" else "hotels/test"
+    tables["hotels"] = load("hotels/calibrate" if part == "dev" else "hotels/test")
     parts: dict[str, Callable[[dict[str, str]], None]] = {
         "untouched": untouched,
         "audited": audited,
-        "compare": lambda tables: compare(tables, load(hotels)),
+        "compare": compare,
         "plot": plot,
     }
     for name in chosen or ["untouched", "audited", "compare"]:

@@ -41,6 +41,49 @@ fn an_audit_corrects_each_group_and_the_whole_table() {
 }
 
 #[test]
+fn a_named_group_knows_its_checked_rows() {
+    let mut db = audited();
+    db.run("CREATE TABLE every AS SELECT enn_audit(op, label, g::int) AS audit FROM rows WHERE g::int <= 40");
+    db.holds(
+        "SELECT bool_and(abs(estimate - truth) < 1e-9 AND upper - lower < 1e-6
+                         AND enn_adjust(sketch, audit, g) = enn_adjust(sketch, audit, group_id => g::int))
+         FROM sketches, every, enn_prevalence(enn_adjust(sketch, audit, g)) WHERE g::int <= 40",
+    );
+    db.holds(
+        "SELECT abs(stated.upper - exact.upper) < 0.001 AND unstated.upper > exact.upper + 0.01
+         FROM (SELECT prevalence_agg(op) AS grown FROM (SELECT op FROM rows UNION ALL (SELECT op FROM rows LIMIT 1)) AS more) AS s,
+              sketches, audit, enn_prevalence(enn_adjust(sketch, audit)) AS exact, enn_prevalence(enn_adjust(grown, audit)) AS unstated,
+              enn_prevalence(enn_adjust(grown, audit, whole_table => true)) AS stated WHERE g IS NULL",
+    );
+}
+
+#[test]
+fn sketches_and_audits_can_be_grouped_and_sorted() {
+    let mut db = audited();
+    for plan in ["SET enable_sort = off", "RESET enable_sort; SET enable_hashagg = off"] {
+        db.run(plan);
+        db.holds("SELECT count(*) = 161 FROM (SELECT sketch FROM sketches UNION SELECT sketch FROM sketches) AS once");
+        db.holds("SELECT count(*) = 161 AND count(DISTINCT audit) = 1 FROM (SELECT audit FROM sketches, audit GROUP BY g, audit) AS groups");
+    }
+}
+
+#[test]
+fn a_hard_table_gets_one_notice() {
+    let mut db = audited();
+    let groups = |alpha: &str| {
+        format!(
+            "SELECT prevalence_posterior(op) FROM made_by('sentiment', enn_opinion_from_alpha('{alpha}')) AS op,
+             generate_series(1, 200) AS i GROUP BY i % 2"
+        )
+    };
+    db.notices();
+    db.run(&groups("{60, 90}"));
+    assert_eq!(db.notices().matches("100 checked rows").count(), 1);
+    db.run(&groups("{2, 190}"));
+    assert_eq!(db.notices(), "");
+}
+
+#[test]
 fn an_audit_is_the_same_in_any_plan_and_needs_no_rights() {
     let mut db = audited();
     let analyst = db.role("analyst", "");
@@ -88,6 +131,11 @@ fn what_an_audit_cannot_serve_is_refused() {
             "22000",
             "one audit",
         ),
+        (
+            "(SELECT enn_audit(op, CASE WHEN enn_probability(op, 'negative') > 0.5 THEN label END) FROM rows)",
+            "22000",
+            "not a random sample",
+        ),
         ("(SELECT enn_audit(op, 'good') FROM rows)", "22023", "no label \"good\""),
         (
             "(SELECT enn_audit(enn_opinion('Good.', 'sentiment', v), 'positive') FROM generate_series(1, 2) AS v)",
@@ -114,7 +162,6 @@ fn a_sketch_of_format_1_merges_with_new_ones_and_can_be_adjusted() {
     db.holds(
         "SELECT (enn_prevalence(enn_adjust(sketch, (SELECT enn_audit(op, 'positive') FROM opinions)))).estimate > 0.7 FROM sketches",
     );
-    assert!(db.notices().contains("only counted its flagged rows, 2 in this one"));
 }
 
 #[test]

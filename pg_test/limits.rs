@@ -177,15 +177,10 @@ fn a_group_holds_four_thousand_versions_and_no_more() {
 #[test]
 fn the_largest_count_of_flagged_rows_gives_a_finite_interval() {
     let mut db = Db::new();
-    let mut sketch: Value = serde_json::from_str(&db.text(
-        "SELECT prevalence_agg(text) FROM unnest(ARRAY['Great food.', 'Rude staff.']) AS text",
-    ))
-    .unwrap();
+    let cases = include_str!("../tests/prevalence/format_1_cases.jsonl");
+    let (text, _): (String, Value) = serde_json::from_str(cases.lines().next().unwrap()).unwrap();
+    let mut sketch: Value = serde_json::from_str(&text).unwrap();
     *sketch.pointer_mut("/parts/0/calibration/classes/0/flagged").unwrap() = json!(u32::MAX);
-    // Format 1 scales each class by that count.
-    sketch["parts"][0]["ood"] = json!(1);
-    sketch["format"] = json!(1);
-    sketch.as_object_mut().unwrap().remove("more");
     db.holds(&format!(
         "SELECT 0 <= lower AND lower <= estimate AND estimate <= upper AND upper <= 1
          FROM enn_prevalence('{sketch}'::prevalence_sketch)"

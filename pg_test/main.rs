@@ -36,6 +36,7 @@ mod scoring;
 mod security;
 mod sharding;
 mod signatures;
+mod sketch_readings;
 mod stored;
 mod training;
 mod trigger;

@@ -249,7 +249,7 @@ fn bad_input_is_named() {
         ("prevalence_posterior('NaN'::float8, 0.5)", "22023", "not NaN"),
         ("prevalence_posterior(0.5, 0)", "22023", "train_prior must be above 0"),
         ("enn_prevalence(prevalence_agg(op), method => 'emq')", "22023", "not \"emq\""),
-        ("enn_prevalence(prevalence_agg(op), method => 'grouped')", "22000", "enn_calibrate"),
+        ("enn_prevalence(prevalence_agg(op), method => 'acc')", "22000", "held-out rows"),
         ("'{\"format\":1}'::prevalence_sketch", "22P02", "missing field"),
         ("'nonsense'::enn.prevalence_state", "22P02", "\"nonsense\""),
         ("enn.add_opinion(NULL, op)", "0A000", "only serve an aggregate"),

@@ -32,7 +32,7 @@ CREATE TYPE prevalence_sketch (
 COMMENT ON TYPE prevalence_sketch IS 'a bounded summary of opinions, which can be stored and merged';
 
 CREATE FUNCTION enn.sketch_eq(prevalence_sketch, prevalence_sketch) RETURNS boolean
-    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE internal AS 'byteaeq';
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_sketch_eq';
 COMMENT ON FUNCTION enn.sketch_eq IS 'the operator =';
 
 CREATE OPERATOR = (

@@ -26,7 +26,7 @@ CREATE TYPE prevalence_audit (
 COMMENT ON TYPE prevalence_audit IS 'what checked rows show of a model''s errors; it can be stored and merged';
 
 CREATE FUNCTION enn.audit_eq(prevalence_audit, prevalence_audit) RETURNS boolean
-    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE internal AS 'byteaeq';
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_eq';
 COMMENT ON FUNCTION enn.audit_eq IS 'the operator =';
 
 CREATE OPERATOR = (

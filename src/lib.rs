@@ -6,8 +6,6 @@
 
 pub mod support;
 
-mod cholesky;
-
 pub mod opinion;
 
 pub mod metrics;

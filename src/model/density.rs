@@ -1,10 +1,10 @@
 //! Where the training rows lie: a Gaussian per class, all with one covariance.
 
 use candle_core::{DType, Device, Tensor};
+use nalgebra::DMatrix;
 
 use super::{Affine, ModelFile, Tensors};
 use crate::Result;
-use crate::cholesky::inverse_cholesky;
 
 /// The density is stored as a whitening map, after which the Mahalanobis distance is the Euclidean
 /// one.
@@ -66,13 +66,18 @@ impl Density {
 /// Gives the map after which these rows of mean 0 would have variance 1 in every direction.
 pub(super) fn whitening(residuals: &Tensor) -> Result<Tensor> {
     let (rows, width) = residuals.dims2()?;
-    let mut covariance = (residuals.t()?.matmul(residuals)? / rows as f64)?.to_vec2::<f64>()?;
+    let products = (residuals.t()?.matmul(residuals)? / rows as f64)?.flatten_all()?;
+    let covariance = DMatrix::from_vec(width, width, products.to_vec1::<f64>()?);
 
     // Few rows leave most directions unseen, so lean on the sphere in proportion.
-    let variance = (0..width).map(|i| covariance[i][i]).sum::<f64>() / width as f64;
+    let variance = covariance.trace() / width as f64;
     let ridge = (MIN_RIDGE + 0.25 * width as f64 / rows as f64) * variance.max(1e-8);
-    (0..width).for_each(|i| covariance[i][i] += ridge);
-    Ok(Tensor::new(inverse_cholesky(covariance), &Device::Cpu)?)
+    let identity = DMatrix::identity(width, width);
+    let factor = (covariance + ridge * &identity).cholesky();
+    let inverse = factor.and_then(|factor| factor.l_dirty().solve_lower_triangular(&identity));
+    let inverse =
+        inverse.ok_or_else(|| crate::Error::malformed("model", "its states are not finite"))?;
+    Ok(Tensor::from_slice(inverse.transpose().as_slice(), (width, width), &Device::Cpu)?)
 }
 
 /// Gives the log of a distance from its square. It is finite for a training row too.

@@ -9,7 +9,7 @@ use sha2::{Digest as _, Sha256};
 use super::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, MAX_WEIGHT_BYTES};
 use super::{Activation, LabelScores, MAX_TOKENS, Pooling, Signals, Truncation, VacuityScale};
 use crate::opinion::{Basis, Dirichlet, Labels, MAX_CLASSES};
-use crate::prevalence::{Calibration, NewSite};
+use crate::prevalence::{Calibration, convert_manifest};
 use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
@@ -168,9 +168,6 @@ pub struct Manifest {
     /// If a label stands for several of the reader's outputs, this gives the class of each output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged: Option<Vec<usize>>,
-    /// What `enn_calibrate` has learned of the user's site, for a two-class model that was new to it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub site: Option<Box<NewSite>>,
     /// If `enn_calibrate` only updated the calibration, this is the one that it started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_update: Option<Box<Calibration>>,
@@ -180,6 +177,10 @@ pub struct Manifest {
     /// Release 0.2.0 kept here the sorted, short hashes of the texts of a cross-validated model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trained_rows: Option<Vec<u16>>,
+    /// The text of an older format that this was converted from. A version's fingerprint is that of its
+    /// text, so an unchanged manifest is written as it was read.
+    #[serde(skip)]
+    pub converted_from: Option<String>,
 }
 
 impl Manifest {
@@ -206,7 +207,12 @@ impl Manifest {
                 "Upgrade pg_enn.",
             ));
         }
-        let manifest: Self = serde_json::from_str(json).map_err(malformed)?;
+        let manifest = if format == Self::FORMAT {
+            serde_json::from_str(json).map_err(malformed)?
+        } else {
+            let converted = serde_json::from_str(&convert_manifest(json)?).map_err(malformed)?;
+            Self { format: Self::FORMAT, converted_from: Some(json.to_owned()), ..converted }
+        };
         manifest.check().map_err(|cause| Error::malformed("model manifest", cause))?;
         Ok(manifest)
     }
@@ -220,7 +226,10 @@ impl Manifest {
     }
 
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a manifest's keys are strings") + "\n"
+        let is_unchanged = |json: &String| Self::from_json(json).is_ok_and(|read| read == *self);
+        self.converted_from.clone().filter(is_unchanged).unwrap_or_else(|| {
+            serde_json::to_string_pretty(self).expect("a manifest's keys are strings") + "\n"
+        })
     }
 
     /// Turns a text's signals into its opinion. A blank text has no signals, and gets no evidence.
@@ -260,7 +269,6 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<()> {
-        self.site.iter().try_for_each(|site| site.validate())?;
         self.label_scores.iter().try_for_each(LabelScores::validate)?;
         if let Some(before) =
             self.before_update.as_ref().filter(|it| it.classes() != self.labels.len())

@@ -7,11 +7,11 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use super::{LabelScores, Manifest, VacuityScale};
 use crate::metrics::alarm_threshold;
 use crate::opinion::{Dirichlet, Fingerprint, Opinion, Origin};
-use crate::prevalence::{Audit, Calibration, LabeledRow, Sketch};
+use crate::prevalence::{LabeledRow, Sketch};
 use crate::support::watch::Watch;
 use crate::{Error, Result};
 
-/// Fewer labeled rows than this cannot replace a calibration, and only update it.
+/// This many labeled rows set the flag anew, and make a calibration that later ones build on.
 const ROWS_TO_REPLACE: usize = 400;
 
 /// Fewer rows than this cannot place a flag that a twentieth of them should exceed.
@@ -35,24 +35,15 @@ impl Manifest {
         Fingerprint::of(json!([files, reading, scale, thresholds]).to_string().as_bytes())
     }
 
-    /// Whether the calibration was fitted to groups. Release 0.2.0 also counted the groups of rows that
-    /// only updated it, and a general model's groups are not the user's.
+    /// Whether the calibration that a further one would start from was fitted to groups.
     pub fn has_fitted_groups(&self) -> bool {
-        let fitted = self.before_update.as_deref().unwrap_or(&self.calibration);
-        fitted.has_groups() && !fitted.is_for_new_sites()
+        self.before_update.as_deref().unwrap_or(&self.calibration).has_groups
     }
 
     /// Makes a sketch of no rows, for the version that has this manifest.
     pub fn empty_sketch(&self, origin: Origin) -> Result<Sketch> {
         let (labels, calibration) = (self.labels.clone(), self.calibration.clone());
-        Sketch::with_weights(
-            origin,
-            labels,
-            self.positive,
-            calibration,
-            self.weights(),
-            self.site.as_deref(),
-        )
+        Sketch::new(origin, self.weights(), labels, self.positive, calibration)
     }
 
     /// Makes the opinion that has these strengths.
@@ -81,10 +72,9 @@ impl Manifest {
     pub fn calibrated(&self, mut rows: Vec<LabeledRow>, watch: &dyn Watch) -> Result<Self> {
         let original = self.before_update.as_deref().unwrap_or(&self.calibration);
         // A nightly call sees mostly the same rows again, so each starts from the original.
-        let mut new =
-            Self { calibration: original.clone(), before_update: None, site: None, ..self.clone() };
-        let has_groups = rows.iter().any(|row| row.group.is_some());
-        if !has_groups {
+        let before_update = (rows.len() < ROWS_TO_REPLACE).then(|| Box::new(original.clone()));
+        let mut new = Self { calibration: original.clone(), before_update, ..self.clone() };
+        if rows.iter().all(|row| row.group.is_none()) {
             new.refit_flag(&rows);
             for row in &mut rows {
                 watch.check()?;
@@ -92,30 +82,9 @@ impl Manifest {
                 row.ood = new.is_ood(&row.dirichlet);
             }
         }
-        if has_groups && rows.len() >= ROWS_TO_REPLACE {
-            new.calibration = Calibration::fit_watched(&original.train_prior(), &rows, watch)?;
-        } else if original.is_for_new_sites() {
-            new.site =
-                new.audit(&rows, watch)?.adjustment(watch)?.and_then(|it| it.site()).map(Box::new);
-        } else {
-            new.calibration = original.updated(&rows, watch)?;
-            new.before_update = Some(Box::new(original.clone()));
-        }
+        new.calibration = original.updated(&rows, watch)?;
         new.label_scores = LabelScores::updated(self.label_scores.as_ref(), &rows);
-        new.format = Self::FORMAT;
         Ok(new)
-    }
-
-    fn audit(&self, rows: &[LabeledRow], watch: &dyn Watch) -> Result<Audit> {
-        let origin = Origin::unnamed();
-        let mut audit = Audit::new(self.empty_sketch(origin.clone())?);
-        for row in rows {
-            watch.check()?;
-            let opinion =
-                Opinion::new(row.dirichlet.clone(), String::new(), row.ood, Some(origin.clone()))?;
-            audit.add_row(&opinion, Some(row.class), row.group.unwrap_or(0))?;
-        }
-        Ok(audit)
     }
 
     /// Many rows set the flag anew. Fewer do so only if chance cannot explain how many of them it flags.

@@ -32,6 +32,19 @@ impl Labels {
         })
     }
 
+    /// Reads the labels as numbers, such as stars.
+    pub fn numbers(&self, owner: &str) -> Result<Vec<f64>> {
+        let number = |label: &String| {
+            label.trim().parse().ok().filter(|it: &f64| it.abs() < 1e100).ok_or_else(|| {
+                Error::unsuitable(
+                    format!("{owner} has the label {}, which is not a number", quoted(label)),
+                    "Use a model whose labels are numbers, or ask for the share of a label.",
+                )
+            })
+        };
+        self.iter().map(number).collect()
+    }
+
     /// Whether a table's cell holds no label, but a blank, a word for a missing value or a heading.
     pub fn is_absent(&self, cell: &str) -> bool {
         spelling::find(self, cell).is_none() && spelling::names_no_label(cell)

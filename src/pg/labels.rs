@@ -15,7 +15,7 @@ use crate::opinion::{Dirichlet, Labels, Opinion};
 use crate::prevalence::Level;
 use crate::support::error::{listed, quoted};
 
-export!(enn_probability, enn_label_set, enn_json);
+export!(enn_probability, enn_mean, enn_label_set, enn_json);
 
 /// The version that made an opinion, if one did.
 struct Maker<'a> {
@@ -72,6 +72,14 @@ impl<'a> Maker<'a> {
 fn enn_probability(opinion: Option<Opinion>, label: Option<String>) -> Result<Option<f64>> {
     let Some(opinion) = opinion else { return Ok(None) };
     Ok(Some(opinion.dirichlet().probabilities()[Maker::of(&opinion)?.class_of(label.as_deref())?]))
+}
+
+/// A blank text has no label, and so no mean.
+fn enn_mean(opinion: Opinion) -> Result<Option<f64>> {
+    let maker = Maker::of(&opinion)?;
+    let numbers = maker.labels()?.numbers(&maker.name())?;
+    let terms = numbers.iter().zip(opinion.dirichlet().probabilities()).map(|(it, p)| it * p);
+    Ok(opinion.label().map(|_| terms.sum()))
 }
 
 fn enn_label_set(opinion: Option<Opinion>, level: Option<f64>) -> Result<Option<NewArray<String>>> {

@@ -2,23 +2,23 @@
 
 use std::str::FromStr;
 
-use statrs::function::erf::erf_inv;
-
-use super::belief::Belief;
-use super::sketch::describe;
-use super::summary::VersionSummary;
-use super::{Posterior, Sketch, counting, implicit, multiclass};
+use super::audit::require_sample_of;
+use super::classic::{self, counting, implicit, multiclass, ppi};
+use super::model::{Scope, Share};
+use super::posterior::{Level, Posterior};
+use super::sketch::Tier;
+use super::versions::{Part, Sketch, describe};
 use crate::support::error::{listed, quoted};
 use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Estimator {
-    /// The best that the calibration supports, with the model's own uncertainty in the interval.
+    /// The model of error, with all that labeled rows have shown.
     Auto,
     /// Keith and O'Connor's posterior, which takes the probabilities at face value.
     Implicit,
-    /// `Auto`, but only for a model that was calibrated on labeled groups.
+    /// Another name of `Auto`.
     Grouped,
     /// Classify and count: the share of rows in which the label wins.
     Cc,
@@ -26,11 +26,13 @@ pub enum Estimator {
     Pcc,
     /// Adjusted classify and count: `Cc`, corrected by the error rates on held-out rows.
     Acc,
+    /// PPI++, which needs an audit of the same table.
+    Ppi,
 }
 
 impl Estimator {
-    pub const ALL: [Self; 6] =
-        [Self::Auto, Self::Implicit, Self::Grouped, Self::Cc, Self::Pcc, Self::Acc];
+    pub const ALL: [Self; 7] =
+        [Self::Auto, Self::Implicit, Self::Grouped, Self::Cc, Self::Pcc, Self::Acc, Self::Ppi];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -40,21 +42,25 @@ impl Estimator {
             Self::Cc => "cc",
             Self::Pcc => "pcc",
             Self::Acc => "acc",
+            Self::Ppi => "ppi",
         }
     }
 
-    /// Refuses a part whose calibration lacks what this method needs.
-    pub(super) fn accept(self, part: &VersionSummary) -> Result<()> {
-        let needs = match self {
-            Self::Grouped if !part.calibration.has_groups() => "labeled groups",
-            Self::Acc if part.calibration.kept() == 0.0 => "held-out rows",
-            _ => return Ok(()),
-        };
-        let (method, owner) = (self.name(), describe(part.origin.as_ref()));
-        Err(Error::unsuitable(
-            format!("method \"{method}\" needs a calibration on {needs}, and {owner} has none"),
-            "Use method \"auto\", or call enn_calibrate() and score the rows again.",
-        ))
+    /// Refuses a sketch that lacks what this method needs.
+    pub(super) fn accept(self, sketch: &Sketch) -> Result<()> {
+        if self == Self::Ppi {
+            return sketch.require_audited_table();
+        }
+        let lacks_rates = |part: &&Part| self == Self::Acc && part.calibration.kept() == 0.0;
+        sketch.parts().iter().find(lacks_rates).map_or(Ok(()), |part| {
+            let owner = describe(part.origin.as_ref());
+            Err(Error::unsuitable(
+                format!(
+                    "method \"acc\" needs a calibration on held-out rows, and {owner} has none"
+                ),
+                "Use method \"auto\", or call enn_calibrate() and score the rows again.",
+            ))
+        })
     }
 }
 
@@ -69,35 +75,18 @@ impl FromStr for Estimator {
     }
 }
 
-/// The probability that an interval should hold: above 0 and below 1.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Level(f64);
-
-impl Level {
-    pub const DEFAULT: Self = Self(0.95);
-
-    pub fn new(level: f64) -> Result<Self> {
-        if level > 0.0 && level < 1.0 {
-            return Ok(Self(level));
-        }
-        Err(Error::invalid("level", "above 0 and below 1", level))
-    }
-
-    pub fn get(self) -> f64 {
-        self.0
-    }
-
-    /// How many standard deviations a normal interval of this level reaches to each side.
-    pub(super) fn deviations(self) -> f64 {
-        std::f64::consts::SQRT_2 * erf_inv(self.0)
-    }
+/// The rows to count.
+pub enum Target {
+    /// By default it is the positive label.
+    Label(Option<String>),
+    AnyOf(Vec<String>),
 }
 
-/// One label's share of a group.
+/// A share of a group, or its mean.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Estimate {
     pub label: String,
-    /// This is `None` when every row was set aside as out of distribution.
+    /// This is `None` when every row was flagged as out of distribution.
     pub share: Option<f64>,
     pub lower: f64,
     pub upper: f64,
@@ -106,16 +95,16 @@ pub struct Estimate {
 }
 
 impl Sketch {
-    /// Estimates the share of `label`, which is the positive label by default.
+    /// Estimates the share of the rows that `target` names.
     pub fn estimate(
         &self,
-        label: Option<&str>,
+        target: &Target,
         level: Level,
         method: Estimator,
         watch: &dyn Watch,
     ) -> Result<Estimate> {
-        let class = self.class_of(label)?;
-        Ok(self.summary(class, &self.posteriors(method, watch)?[class], level))
+        let values = self.values_of(target)?;
+        Ok(self.summary(&values, &self.posterior_of(&values, method, watch)?, level))
     }
 
     /// Estimates the share of every label. The shares sum to 1.
@@ -125,8 +114,13 @@ impl Sketch {
         method: Estimator,
         watch: &dyn Watch,
     ) -> Result<Vec<Estimate>> {
-        let posteriors = self.posteriors(method, watch)?;
-        Ok(posteriors.iter().enumerate().map(|(k, own)| self.summary(k, own, level)).collect())
+        let labels = self.each_label();
+        let posteriors = self.posteriors(&labels, method, watch)?;
+        Ok(labels
+            .iter()
+            .zip(&posteriors)
+            .map(|(values, own)| self.summary(values, own, level))
+            .collect())
     }
 
     pub fn posterior(
@@ -135,75 +129,151 @@ impl Sketch {
         method: Estimator,
         watch: &dyn Watch,
     ) -> Result<Posterior> {
-        let class = self.class_of(label)?;
-        Ok(self.posteriors(method, watch)?.swap_remove(class))
+        self.posterior_of(&self.values_of(&Target::Label(label.map(str::to_owned)))?, method, watch)
     }
 
-    /// Estimates the rate of `label` behind the rows: the share that further rows would show.
-    pub fn rate(&self, label: Option<&str>, level: Level, watch: &dyn Watch) -> Result<Estimate> {
-        if self.is_read_at_face_value() {
-            return self.estimate(label, level, Estimator::Implicit, watch);
+    /// Estimates the rate behind the rows: the share that further rows would show.
+    pub fn rate(&self, target: &Target, level: Level, watch: &dyn Watch) -> Result<Estimate> {
+        if self.is_read_at_face_value() || self.rows() == 0 {
+            return self.estimate(target, level, Estimator::Implicit, watch);
         }
-        let class = self.class_of(label)?;
-        let belief = self.beliefs(watch)?.into_iter().nth(class);
-        Ok(self.summary(class, &belief.map_or_else(Posterior::unknown, Belief::rate), level))
+        let values = self.values_of(target)?;
+        Ok(self.summary(&values, &self.prediction(watch)?.of(&values).rate(), level))
     }
 
-    /// Estimates the share of every label by PPI++, which needs an audit of the same table.
-    pub fn prediction_powered(&self, level: Level) -> Result<Vec<Estimate>> {
-        let adjustment = self.adjustment().ok_or_else(|| {
+    /// Estimates the mean of the rows' labels, which must be numbers. The result has no label.
+    pub fn mean(&self, level: Level, watch: &dyn Watch) -> Result<Estimate> {
+        let numbers = self.labels().numbers(&self.owner())?;
+        let least = numbers.iter().copied().fold(f64::MAX, f64::min);
+        let range = numbers.iter().map(|it| it - least).fold(f64::MIN_POSITIVE, f64::max);
+        let values = Vec::from_iter(numbers.iter().map(|it| (it - least) / range));
+        let found = self.summary(&[], &self.posterior_of(&values, Estimator::Auto, watch)?, level);
+        let number = |value: f64| least + value * range;
+        Ok(Estimate {
+            share: found.share.map(number),
+            lower: number(found.lower),
+            upper: number(found.upper),
+            ..found
+        })
+    }
+
+    /// Gives 1 for each class that `target` names, and 0 for the others.
+    pub(super) fn values_of(&self, target: &Target) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; self.labels().len()];
+        match target {
+            Target::Label(label) => values[self.class_of(label.as_deref())?] = 1.0,
+            Target::AnyOf(labels) if labels.is_empty() => {
+                return Err(Error::invalid("label", "at least one label", "an empty array"));
+            }
+            Target::AnyOf(labels) => {
+                for label in labels {
+                    values[self.class_of(Some(label))?] = 1.0;
+                }
+            }
+        }
+        Ok(values)
+    }
+
+    pub(super) fn each_label(&self) -> Vec<Vec<f64>> {
+        let classes = 0..self.labels().len();
+        classes
+            .clone()
+            .map(|class| classes.clone().map(|k| f64::from(k == class)).collect())
+            .collect()
+    }
+
+    fn summary(&self, values: &[f64], posterior: &Posterior, level: Level) -> Estimate {
+        let (lower, upper) = posterior.interval(level);
+        let names =
+            self.labels().iter().zip(values).filter(|it| *it.1 > 0.0).map(|it| it.0.as_str());
+        let label = Vec::from_iter(names).join(", ");
+        Estimate {
+            label,
+            share: posterior.estimate(),
+            lower,
+            upper,
+            rows: self.rows(),
+            ood: self.ood(),
+        }
+    }
+
+    fn posterior_of(
+        &self,
+        values: &[f64],
+        method: Estimator,
+        watch: &dyn Watch,
+    ) -> Result<Posterior> {
+        Ok(self.posteriors(&[values.to_vec()], method, watch)?.swap_remove(0))
+    }
+
+    /// Gives the posterior of the mean of each list of values.
+    pub(super) fn posteriors(
+        &self,
+        wanted: &[Vec<f64>],
+        method: Estimator,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Posterior>> {
+        method.accept(self)?;
+        let kept = || self.totals(&[Tier::Kept]);
+        let classes = match (method, &self.adjustment) {
+            (Estimator::Ppi, Some(adjustment)) => {
+                ppi::posteriors(&self.totals(&Tier::ALL), &adjustment.table)
+            }
+            _ if self.rows() == 0 => return Ok(vec![Posterior::unknown(); wanted.len()]),
+            (Estimator::Auto | Estimator::Grouped, _) if !self.is_read_at_face_value() => {
+                return Ok(self
+                    .shares(wanted, watch)?
+                    .into_iter()
+                    .map(Share::among_rows)
+                    .collect());
+            }
+            (Estimator::Cc, _) => counting::cc(&kept()),
+            (Estimator::Pcc, _) => counting::pcc(&kept()),
+            (Estimator::Acc, _) => counting::acc(self, &kept()),
+            _ => {
+                let (kept, strata) =
+                    (kept(), self.parts().iter().flat_map(|it| it.rows.strata(Tier::Kept)));
+                let strata =
+                    strata.map(|(unit, stratum)| (unit * kept.weight / kept.squares, stratum));
+                match self.labels().len() {
+                    2 => implicit::posteriors(strata),
+                    classes => multiclass::posteriors(strata, classes, watch)?,
+                }
+            }
+        };
+        Ok(wanted.iter().map(|values| classic::combined(&classes, values)).collect())
+    }
+
+    pub(super) fn shares(&self, wanted: &[Vec<f64>], watch: &dyn Watch) -> Result<Vec<Share>> {
+        let prediction = self.prediction(watch)?;
+        wanted.iter().map(|values| watch.check().map(|()| prediction.of(values))).collect()
+    }
+
+    /// An audit of only checked rows can just tell whether they might be a random sample of the sketch's.
+    fn require_audited_table(&self) -> Result<()> {
+        let adjustment = self.adjustment.as_ref().ok_or_else(|| {
             Error::unsuitable(
                 "method \"ppi\" needs an audit, and the sketch has none",
                 "Call enn_adjust() first.",
             )
         })?;
-        Ok(adjustment
-            .ppi(self)?
-            .iter()
-            .enumerate()
-            .map(|(k, own)| self.summary(k, own, level))
-            .collect())
-    }
-
-    /// Without a model or an audit there is nothing to calibrate, and nothing to doubt.
-    pub(super) fn is_read_at_face_value(&self) -> bool {
-        !self.has_model() && self.adjustment().is_none()
-    }
-
-    fn summary(&self, class: usize, posterior: &Posterior, level: Level) -> Estimate {
-        let (lower, upper) = posterior.interval(level);
-        let (label, share) = (self.labels()[class].clone(), posterior.estimate());
-        Estimate { label, share, lower, upper, rows: self.rows(), ood: self.ood() }
-    }
-
-    fn posteriors(&self, method: Estimator, watch: &dyn Watch) -> Result<Vec<Posterior>> {
-        self.parts().iter().try_for_each(|part| method.accept(part))?;
-        if self.rows() == 0 {
-            return Ok(vec![Posterior::unknown(); self.labels().len()]);
+        let (table, rows) = (&adjustment.table, self.totals(&Tier::ALL));
+        let may_be_the_table = !table.has_unchecked_rows()
+            && rows.rows >= table.checked.rows
+            && require_sample_of(self, &table.checked).is_ok();
+        if rows.rows > 0
+            && (adjustment.scope == Scope::WholeTable || table.is(&rows) || may_be_the_table)
+        {
+            return Ok(());
         }
-        match method {
-            Estimator::Cc => Ok(counting::cc(self)),
-            Estimator::Pcc => Ok(counting::pcc(self)),
-            Estimator::Acc => Ok(counting::acc(self)),
-            Estimator::Auto if self.is_read_at_face_value() => self.at_face_value(watch),
-            Estimator::Implicit => self.at_face_value(watch),
-            Estimator::Auto | Estimator::Grouped => {
-                Ok(self.beliefs(watch)?.into_iter().map(Belief::share).collect())
-            }
-        }
+        Err(Error::unsuitable(
+            format!(
+                "method \"ppi\" is valid only for the table that the audit was drawn from, and this sketch of {} \
+                 rows is of another",
+                rows.rows
+            ),
+            "Use method \"auto\" for a part of the table. If the table has only grown, give enn_adjust() \
+             whole_table => true.",
+        ))
     }
-
-    fn at_face_value(&self, watch: &dyn Watch) -> Result<Vec<Posterior>> {
-        let parts = Vec::from_iter(self.parts());
-        if self.labels().len() > 2 {
-            return multiclass::implicit(&multiclass::cells(&parts), self.labels().len(), watch);
-        }
-        let histograms = parts.iter().filter_map(|part| part.histogram());
-        Ok(both(implicit::posterior(&Vec::from_iter(histograms.flat_map(|it| it.cells())))))
-    }
-}
-
-/// The posteriors of two classes, from that of the second.
-fn both(second: Posterior) -> Vec<Posterior> {
-    vec![second.mirrored(), second]
 }

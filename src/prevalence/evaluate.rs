@@ -1,9 +1,13 @@
 //! How well each method does on groups whose labels are known.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::fit::groups_of;
-use super::{Estimate, Estimator, LabeledRow, Level, Sketch};
+use super::estimate::{Estimate, Estimator};
+use super::model::LabeledRow;
+use super::posterior::Level;
+use super::sketch::Weight;
+use super::versions::Sketch;
 use crate::Result;
 use crate::support::watch::Watch;
 
@@ -40,7 +44,7 @@ pub fn evaluate(
         (None, None) => (0..empty.labels().len()).collect(),
         _ => vec![empty.class_of(label)?],
     };
-    let supported = |method: &Estimator| method.accept(&empty.parts()[0]).is_ok();
+    let supported = |method: &Estimator| method.accept(empty).is_ok();
     let methods = Estimator::ALL.into_iter().filter(supported);
     let unscored = |method| {
         SIZES.map(|(sizes, _)| Score {
@@ -54,10 +58,16 @@ pub fn evaluate(
         })
     };
     let mut scores: Vec<_> = methods.map(unscored).collect();
-    for group in groups_of(rows) {
+    let mut groups: BTreeMap<u64, Vec<&LabeledRow>> = BTreeMap::new();
+    for (group, row) in rows.iter().filter_map(|row| Some((row.group?, row))) {
+        groups.entry(group).or_default().push(row);
+    }
+    for group in groups.into_values() {
         watch.check()?;
         let mut sketch = empty.clone();
-        group.iter().try_for_each(|row| sketch.add_to(0, row.dirichlet.alpha(), row.ood))?;
+        group
+            .iter()
+            .try_for_each(|row| sketch.add_to(0, row.dirichlet.alpha(), row.ood, Weight::ONE))?;
         if sketch.rows() == 0 {
             continue;
         }

@@ -151,8 +151,7 @@ impl Calibrator<'_> {
         // Agreeing with a teacher says nothing of the truth, so a student keeps the wide intervals of
         // a model on a new domain.
         if split.texts.teacher.is_none() {
-            manifest.calibration =
-                Calibration::fit_watched(&split.prior()?, &held_out, self.watch)?;
+            manifest.calibration = Calibration::fit(&split.prior()?, &held_out, self.watch)?;
             manifest.label_scores = LabelScores::of(&held_out);
         }
         let evaluation =

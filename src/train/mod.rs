@@ -79,7 +79,7 @@ pub fn train(
         truncation: options.truncation,
         cascade: None,
         merged: None,
-        site: None,
+        converted_from: None,
         before_update: None,
         label_scores: None,
         trained_rows: None,

@@ -87,7 +87,8 @@ fn a_class_with_a_twentieth_of_the_rows_is_learned() {
     let accuracy = try_out(&model).0;
     assert!(accuracy > 0.9, "{accuracy}");
     // Its rows were dealt eight times each.
-    assert_near(model.manifest.calibration.train_prior()[1], 0.4 / (0.95 + 0.4), 0.06);
+    let calibration = serde_json::json!(model.manifest.calibration);
+    assert_near(calibration["scale"]["train_prior"][1].as_f64().unwrap(), 0.4 / (0.95 + 0.4), 0.06);
 }
 
 #[test]

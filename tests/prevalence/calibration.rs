@@ -85,20 +85,21 @@ fn few_labeled_groups_still_cover() {
 }
 
 #[test]
-fn the_allowance_for_new_domains_covers_a_bias_that_was_never_seen() {
+fn the_prior_of_a_general_model_covers_a_bias_that_was_never_seen() {
     let (classifier, mut rng) = (overconfident(), seeded(14));
     let held_out = classifier.rows(&classifier.prior, 2000, 0.0, &mut rng);
-    let at_home = Calibration::fit(&classifier.prior, &held_out).unwrap();
+    let at_home = Calibration::fit(&classifier.prior, &held_out, &Unwatched).unwrap();
     let elsewhere = |_| {
         let bias = 0.7 * rng.sample::<f64, _>(StandardNormal);
         biased_group(&classifier, 300, bias, &mut rng)
     };
     let groups: Vec<_> = (0..300).map(elsewhere).collect();
-    let general =
-        record(&empty(1, at_home.clone().allow_for_new_domains()), Estimator::Auto, &groups);
+    let general = serde_json::to_string(&Calibration::from_prior(&classifier.prior).unwrap());
+    let general = serde_json::from_str(&general.unwrap().replace("unvalidated", "general"));
+    let general = record(&empty(1, general.unwrap()), Estimator::Auto, &groups);
     let special = record(&empty(1, at_home), Estimator::Auto, &groups);
 
-    assert!(general.coverage() >= 0.8, "{general:?}");
+    assert!(general.coverage() >= 0.8 && general.relative_width() < 1.5, "{general:?}");
     assert!(general.error() < special.error(), "{general:?} {special:?}");
 }
 
@@ -142,7 +143,7 @@ fn each_version_counts_by_its_own_prior() {
     let mut sketches = [(1, [0.9, 0.1]), (2, [0.4, 0.6])].map(|(version, prior)| {
         let classifier = Classifier { prior: prior.into(), ..Classifier::balanced(2, 1.5) };
         let held_out = classifier.rows(&prior, 5000, 0.0, &mut rng);
-        let model = empty(version, Calibration::fit(&prior, &held_out).unwrap());
+        let model = empty(version, Calibration::fit(&prior, &held_out, &Unwatched).unwrap());
         filled(&model, Some(version), &classifier.rows(&[0.7, 0.3], 10_000, 0.0, &mut rng))
     });
     let [first, second] = &mut sketches;
@@ -152,6 +153,41 @@ fn each_version_counts_by_its_own_prior() {
     }
     let auto = &estimates(first, Estimator::Auto)[1];
     assert!((auto.lower..=auto.upper).contains(&0.3), "{auto:?}");
+}
+
+#[test]
+fn a_group_of_two_versions_lies_between_its_halves() {
+    let (classifier, mut rng) = (Classifier::balanced(2, 1.5), seeded(16));
+    let rows = classifier.rows(&[0.5, 0.5], 2000, 0.0, &mut rng);
+    // The same texts are labeled kindly for one version, and harshly for the other.
+    let models = [(1, 1), (2, 0)].map(|(version, favoured)| {
+        let relabeled = |row: &LabeledRow| LabeledRow {
+            class: if rng.random() { favoured } else { row.class },
+            ..row.clone()
+        };
+        let held_out = Vec::from_iter(rows.iter().map(relabeled));
+        empty(version, Calibration::fit(&[0.5, 0.5], &held_out, &Unwatched).unwrap())
+    });
+    for split in [990, 1010] {
+        let mut both = filled(&models[0], Some(1), &rows[..split]);
+        assert_close(estimates(&both, Estimator::Auto)[1].share.unwrap(), 0.75, 0.04);
+        both.merge(&filled(&models[1], Some(2), &rows[split..])).unwrap();
+        assert_close(estimates(&both, Estimator::Auto)[1].share.unwrap(), 0.5, 0.03);
+    }
+}
+
+#[test]
+fn flagged_rows_that_are_read_well_leave_the_estimate_near_the_count() {
+    let (classifier, mut rng) = (Classifier::balanced(2, 1.8), seeded(17));
+    let model = classifier.calibrated(&classifier.rows(&[0.5, 0.5], 500, 0.0, &mut rng));
+    let mut rows = classifier.rows(&[0.6, 0.4], 1000, 0.0, &mut rng);
+    // As in another language, nearly all of one class is flagged, and a third of the other.
+    rows.iter_mut().for_each(|row| row.ood = rng.random_bool([0.35, 0.95][row.class]));
+    let found = &estimates(&filled(&model, Some(1), &rows), Estimator::Auto)[1];
+    assert_close(found.share.unwrap(), share_of(1, &rows), 0.05);
+    assert!(
+        (found.lower..found.upper).contains(&share_of(1, &rows)) && found.upper - found.lower < 0.4
+    );
 }
 
 #[test]
@@ -182,8 +218,7 @@ fn any_held_out_rows_give_a_calibration_that_reads_back() {
             row.group = (classes < 1000 && rng.random()).then(|| rng.random_range(0..3));
         }
         classifier.prior[1] *= f64::from(rng.random_bool(0.8));
-        let calibration = Calibration::fit(&classifier.prior, &rows).unwrap();
-        assert_eq!(calibration.has_groups(), rows.iter().any(|row| row.group.is_some()));
+        let calibration = Calibration::fit(&classifier.prior, &rows, &Unwatched).unwrap();
         let json = serde_json::to_string(&calibration).unwrap();
         assert_eq!(serde_json::from_str::<Calibration>(&json).unwrap(), calibration);
     }
@@ -203,7 +238,7 @@ fn evaluation_agrees_with_scoring_each_group() {
     let groups = [29, 30, 99, 10].map(|n| natural_group(&classifier, n, &mut rng));
     let level = Level::new(0.9).unwrap();
     let scores = evaluate(&model, &groups.concat(), None, level, &Unwatched).unwrap();
-    assert!(scores.iter().all(|score| score.method != Estimator::Grouped));
+    assert!(scores.iter().all(|score| score.method != Estimator::Ppi));
     let pcc: Vec<_> = scores.iter().filter(|score| score.method == Estimator::Pcc).collect();
     let sizes: Vec<_> = pcc.iter().map(|score| (score.sizes, score.groups)).collect();
     assert_eq!(sizes, [("all", 4), ("1-29", 2), ("30-99", 2)]);

@@ -2,7 +2,8 @@
 
 use pg_enn::opinion::{Dirichlet, Opinion};
 use pg_enn::prevalence::{
-    Accumulator, Calibration, Estimator, LabeledRow, Level, Posterior, Row, Sketch, likelihoods,
+    Accumulator, Calibration, Estimator, LabeledRow, Level, Posterior, Row, Sketch, Target, Weight,
+    likelihoods,
 };
 use pg_enn::support::watch::Unwatched;
 use serde::Deserialize;
@@ -16,10 +17,10 @@ fn of_probabilities(probabilities: &[f64], train_prior: f64) -> Sketch {
         let mut bytes = state.pack().unwrap();
         for &p in chunk {
             let alpha = likelihoods(p, train_prior).unwrap().into_iter();
-            let row = Row { origin_key: &[], ood: false, alpha };
+            let row = Row { origin_key: &[], ood: false, alpha, weight: Weight::ONE };
             assert!(Accumulator::append_row(&mut bytes, &[], row));
         }
-        state = Accumulator::unpack(&bytes).unwrap();
+        state = Accumulator::unpack(&bytes, &Unwatched).unwrap();
     }
     state.sketch
 }
@@ -32,7 +33,9 @@ fn certain(yes: usize, no: usize) -> Posterior {
 
 fn of_alphas(alphas: &[&[f64]]) -> Sketch {
     let mut sketch = Sketch::without_model(alphas[0].len()).unwrap();
-    alphas.iter().for_each(|alpha| sketch.add(&Opinion::from_alpha(alpha).unwrap()).unwrap());
+    alphas
+        .iter()
+        .for_each(|alpha| sketch.add(&Opinion::from_alpha(alpha).unwrap(), Weight::ONE).unwrap());
     sketch
 }
 
@@ -52,7 +55,9 @@ fn implicit_matches_freq_e() {
     for line in cases {
         let case: Case = serde_json::from_str(line).unwrap();
         let (sketch, level) = (of_probabilities(&case.p, case.train_prior), Level::new(case.level));
-        let found = sketch.estimate(None, level.unwrap(), Estimator::Implicit, &Unwatched).unwrap();
+        let found = sketch
+            .estimate(&Target::Label(None), level.unwrap(), Estimator::Implicit, &Unwatched)
+            .unwrap();
         assert_close(found.share.unwrap(), case.estimate, 0.001);
         assert_close(found.lower, case.lower, 0.0015);
         assert_close(found.upper, case.upper, 0.0015);
@@ -96,10 +101,11 @@ fn binning_leaves_no_bias_that_a_million_rows_could_show() {
 
 #[test]
 fn the_chance_of_being_greater_matches_its_closed_form() {
+    let greater = |a: Posterior, b| a.probability_greater(&b, &Unwatched).unwrap();
     // Beta(2, 1) exceeds Beta(1, 2) with probability 5/6.
-    assert_close(certain(1, 0).probability_greater(&certain(0, 1)), 5.0 / 6.0, 1e-3);
-    assert_close(certain(0, 1).probability_greater(&certain(1, 0)), 1.0 / 6.0, 1e-3);
-    assert_eq!(certain(7, 3).probability_greater(&certain(7, 3)), 0.5);
+    assert_close(greater(certain(1, 0), certain(0, 1)), 5.0 / 6.0, 1e-3);
+    assert_close(greater(certain(0, 1), certain(1, 0)), 1.0 / 6.0, 1e-3);
+    assert_eq!(greater(certain(7, 3), certain(7, 3)), 0.5);
 }
 
 #[test]
@@ -130,7 +136,7 @@ fn acc_undoes_the_held_out_error_rates() {
         ]
     };
     let held_out = [rows(90, 1, 1), rows(10, 1, 0), rows(20, 0, 1), rows(80, 0, 0)].concat();
-    let model = empty(1, Calibration::fit(&[0.5, 0.5], &held_out).unwrap());
+    let model = empty(1, Calibration::fit(&[0.5, 0.5], &held_out, &Unwatched).unwrap());
     let sketch = filled(&model, Some(1), &[rows(41, 0, 1), rows(59, 0, 0)].concat());
     assert_close(estimates(&sketch, Estimator::Acc)[1].share.unwrap(), (0.41 - 0.2) / 0.7, 1e-12);
 }
@@ -176,10 +182,10 @@ fn bad_arguments_are_named() {
         (Level::new(f64::NAN).unwrap_err(), "level must be above 0 and below 1, not NaN"),
         (likelihoods(1.5, 0.5).unwrap_err(), "a probability must be from 0 to 1, not 1.5"),
         (likelihoods(0.5, 1.0).unwrap_err(), "train_prior must be above 0 and below 1, not 1"),
-        ("emq".parse::<Estimator>().unwrap_err(), "and \"acc\", not \"emq\""),
+        ("emq".parse::<Estimator>().unwrap_err(), "and \"ppi\", not \"emq\""),
         (two.class_of(Some("3")).unwrap_err(), "has no label \"3\""),
         (of_alphas(&[&[9.0; 3]]).class_of(None).unwrap_err(), "one of \"1\", \"2\" and \"3\""),
-        (refused(Estimator::Grouped), "needs a calibration on labeled groups"),
+        (refused(Estimator::Ppi), "needs an audit"),
         (refused(Estimator::Acc), "needs a calibration on held-out rows"),
     ] {
         assert!(error.to_string().contains(expected), "{error}");

@@ -2,9 +2,11 @@
 
 mod audits;
 mod calibration;
+mod comparisons;
+mod coverage;
 mod estimators;
 #[path = "../shared/mod.rs"]
 mod shared;
 mod simulation;
 mod sketches;
-mod weak_models;
+mod weights;

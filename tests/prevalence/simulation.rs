@@ -1,7 +1,7 @@
 //! A classifier whose true likelihoods are known, and groups of its opinions.
 
 use pg_enn::opinion::{Dirichlet, Fingerprint, Labels, Opinion, Origin};
-use pg_enn::prevalence::{Calibration, Estimate, Estimator, LabeledRow, Level, Sketch};
+use pg_enn::prevalence::{Calibration, Estimate, Estimator, LabeledRow, Level, Sketch, Weight};
 use pg_enn::support::watch::Unwatched;
 use rand::distr::weighted::WeightedIndex;
 use rand::{Rng, SeedableRng};
@@ -62,7 +62,7 @@ impl Classifier {
     }
 
     pub fn calibrated(&self, held_out: &[LabeledRow]) -> Sketch {
-        empty(1, Calibration::fit(&self.prior, held_out).unwrap())
+        empty(1, Calibration::fit(&self.prior, held_out, &Unwatched).unwrap())
     }
 }
 
@@ -79,7 +79,14 @@ pub fn origin(version: i32) -> Origin {
 pub fn empty(version: i32, calibration: Calibration) -> Sketch {
     let classes = calibration.classes();
     let labels = Labels::numbered(classes).unwrap();
-    Sketch::new(origin(version), labels, (classes == 2).then_some(1), calibration).unwrap()
+    Sketch::new(
+        origin(version),
+        origin(version).fingerprint(),
+        labels,
+        (classes == 2).then_some(1),
+        calibration,
+    )
+    .unwrap()
 }
 
 pub fn opinion(row: &LabeledRow, version: Option<i32>) -> Opinion {
@@ -88,7 +95,7 @@ pub fn opinion(row: &LabeledRow, version: Option<i32>) -> Opinion {
 
 pub fn filled(empty: &Sketch, version: Option<i32>, rows: &[LabeledRow]) -> Sketch {
     let mut sketch = empty.clone();
-    rows.iter().for_each(|row| sketch.add(&opinion(row, version)).unwrap());
+    rows.iter().for_each(|row| sketch.add(&opinion(row, version), Weight::ONE).unwrap());
     sketch
 }
 
@@ -107,6 +114,7 @@ pub struct Record {
     trials: f64,
     covered: f64,
     error: f64,
+    squared_error: f64,
     width: f64,
 }
 
@@ -116,6 +124,7 @@ impl Record {
         self.width += found.upper - found.lower;
         self.covered += f64::from((found.lower..=found.upper).contains(&truth));
         self.error += (found.share.unwrap() - truth).abs();
+        self.squared_error += (found.share.unwrap() - truth).powi(2);
     }
 
     pub fn coverage(&self) -> f64 {
@@ -124,6 +133,11 @@ impl Record {
 
     pub fn width(&self) -> f64 {
         self.width / self.trials
+    }
+
+    /// The mean width, over that of a 90% interval that knew the errors to be normal and of this size.
+    pub fn relative_width(&self) -> f64 {
+        self.width() / (2.0 * 1.645 * (self.squared_error / self.trials).sqrt())
     }
 
     pub fn error(&self) -> f64 {

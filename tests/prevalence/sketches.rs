@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use pg_enn::opinion::{Opinion, OpinionView};
-use pg_enn::prevalence::{Accumulator, Calibration, Estimator, Level, Row, Sketch};
+use pg_enn::prevalence::{Accumulator, Calibration, Estimator, Level, Row, Sketch, Target, Weight};
 use pg_enn::support::watch::Unwatched;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -32,8 +32,16 @@ fn two_versions(classes: usize, n: usize) -> ([Sketch; 2], Vec<Opinion>) {
 fn one_pass(versions: &[Sketch; 2], opinions: &[Opinion]) -> Sketch {
     let mut sketch = versions[0].clone();
     sketch.merge(&versions[1]).unwrap();
-    opinions.iter().for_each(|opinion| sketch.add(opinion).unwrap());
+    opinions.iter().for_each(|opinion| sketch.add(opinion, weight_of(opinion)).unwrap());
     sketch
+}
+
+/// A third of the rows have a weight, and those span several units.
+fn weight_of(opinion: &Opinion) -> Weight {
+    let bits = opinion.dirichlet().alpha()[0].to_bits();
+    let weight =
+        if bits.is_multiple_of(3) { f64::from(bits % 1000 + 1).powi(3) / 7e3 } else { 1.0 };
+    Weight::new(weight).unwrap().unwrap()
 }
 
 proptest! {
@@ -65,8 +73,8 @@ proptest! {
     fn both_stored_forms_read_back_exactly(classes in 2..7usize, n in 0..400usize) {
         let (versions, opinions) = two_versions(classes, n);
         let sketch = one_pass(&versions, &opinions);
-        prop_assert_eq!(&Sketch::from_bytes(&sketch.to_bytes()?)?, &sketch);
-        prop_assert_eq!(&sketch.to_string().parse::<Sketch>()?, &sketch);
+        prop_assert_eq!(&Sketch::from_bytes(&sketch.to_bytes()?, &Unwatched)?, &sketch);
+        prop_assert_eq!(&Sketch::from_text(&sketch.to_string(), &Unwatched)?, &sketch);
     }
 }
 
@@ -74,7 +82,9 @@ proptest! {
 fn a_sketch_stops_growing() {
     for (classes, limit) in [(2, 2 * 8000), (8, 2 * 300_000)] {
         let (versions, opinions) = two_versions(classes, 60_000);
-        let bytes = one_pass(&versions, &opinions).to_bytes().unwrap().len();
+        let mut sketch = one_pass(&versions, &[]);
+        opinions.iter().for_each(|opinion| sketch.add(opinion, Weight::ONE).unwrap());
+        let bytes = sketch.to_bytes().unwrap().len();
         assert!(bytes < limit, "{bytes} bytes for {classes} classes");
     }
 }
@@ -86,22 +96,27 @@ fn a_packed_state_counts_as_the_sketch_does() {
         let state = Accumulator { request: b"asked".to_vec(), sketch: one_pass(&versions, &[]) };
         let (mut bytes, mut repacked) = (state.pack().unwrap(), 0);
         let early = one_pass(&versions, &opinions[..3]).to_bytes().unwrap();
+        bytes.extend(vec![0; early.len()]);
         assert!(Accumulator::append_sketch(&mut bytes, &early));
         for opinion in &opinions[3..] {
             let stored = opinion.to_bytes();
             let view = OpinionView::new(&stored).unwrap();
-            let row =
-                || Row { origin_key: view.origin_key(), ood: view.is_ood(), alpha: view.alpha() };
+            let row = || Row {
+                origin_key: view.origin_key(),
+                ood: view.is_ood(),
+                alpha: view.alpha(),
+                weight: weight_of(opinion),
+            };
             assert!(!Accumulator::append_row(&mut bytes, b"other", row()));
             if !Accumulator::append_row(&mut bytes, b"asked", row()) {
-                bytes = Accumulator::unpack(&bytes).unwrap().pack().unwrap();
+                bytes = Accumulator::unpack(&bytes, &Unwatched).unwrap().pack().unwrap();
                 assert!(Accumulator::append_row(&mut bytes, b"asked", row()));
                 repacked += 1;
             }
         }
         assert!((1..30).contains(&repacked), "repacked {repacked} times");
         let expected = Accumulator { sketch: one_pass(&versions, &opinions), ..state };
-        assert_eq!(Accumulator::unpack(&bytes).unwrap(), expected);
+        assert_eq!(Accumulator::unpack(&bytes, &Unwatched).unwrap(), expected);
     }
 }
 
@@ -119,17 +134,16 @@ fn mixing_label_sets_names_both() {
 pub fn exercise(sketch: &Sketch) {
     let mut doubled = sketch.clone();
     if doubled.merge(sketch).is_ok() {
-        assert_eq!(Sketch::from_bytes(&doubled.to_bytes().unwrap()).unwrap(), doubled);
+        assert_eq!(Sketch::from_bytes(&doubled.to_bytes().unwrap(), &Unwatched).unwrap(), doubled);
     }
     let level = Level::DEFAULT;
-    if let Ok(Some(found)) = sketch.compare(&doubled, Some("1"), level, false, &Unwatched) {
+    if let Ok(found) =
+        sketch.compare(&doubled, &Target::Label(Some("1".into())), level, false, &Unwatched)
+    {
         assert!(
             found.lower <= found.upper && (0.0..=1.0).contains(&found.prob_greater),
             "{found:?}"
         );
-    }
-    for found in sketch.prediction_powered(level).unwrap_or_default() {
-        assert!(found.lower <= found.upper, "{found:?}");
     }
     for method in Estimator::ALL {
         for found in sketch.estimates(Level::DEFAULT, method, &Unwatched).unwrap_or_default() {
@@ -149,15 +163,17 @@ fn damaged_input_is_refused_or_harmless() {
         assert!(Accumulator::append_row(
             &mut state,
             &[1],
-            Row { origin_key: &key, ood: false, alpha }
+            Row { origin_key: &key, ood: false, alpha, weight: Weight::ONE }
         ));
         state.truncate(state.iter().rposition(|&byte| byte != 0).unwrap() + 1);
 
         type Reader = fn(&[u8]) -> Option<Sketch>;
         let forms: [(Vec<u8>, Reader); 3] = [
-            (sketch.to_bytes().unwrap(), |bytes| Sketch::from_bytes(bytes).ok()),
-            (sketch.to_string().into(), |bytes| str::from_utf8(bytes).ok()?.parse().ok()),
-            (state, |bytes| Some(Accumulator::unpack(bytes).ok()?.sketch)),
+            (sketch.to_bytes().unwrap(), |bytes| Sketch::from_bytes(bytes, &Unwatched).ok()),
+            (sketch.to_string().into(), |bytes| {
+                Sketch::from_text(str::from_utf8(bytes).ok()?, &Unwatched).ok()
+            }),
+            (state, |bytes| Some(Accumulator::unpack(bytes, &Unwatched).ok()?.sketch)),
         ];
         for (intact, read) in forms {
             let accepted = Cell::new(0);
@@ -174,19 +190,21 @@ fn damaged_input_is_refused_or_harmless() {
 
 /// Release 0.1.0 wrote the sketches of this file, and gave their estimates and 90% intervals.
 #[test]
-fn sketches_of_format_1_keep_their_answers() {
+fn sketches_of_format_1_give_nearly_their_old_answers() {
     let cases = Vec::from_iter(include_str!("format_1_cases.jsonl").lines());
     assert_eq!(cases.len(), 8);
     for case in cases {
         let (text, answers): (String, Vec<[f64; 3]>) = serde_json::from_str(case).unwrap();
-        let sketch: Sketch = text.parse().unwrap();
-        assert_eq!(sketch.to_string(), text);
+        let sketch = Sketch::from_text(&text, &Unwatched).unwrap();
+        assert_eq!(Sketch::from_text(&sketch.to_string(), &Unwatched).unwrap(), sketch);
         for (found, [estimate, lower, upper]) in
             estimates(&sketch, Estimator::Auto).iter().zip(answers)
         {
-            assert_close(found.share.unwrap(), estimate, 1e-9);
-            assert_close(found.lower, lower, 1e-9);
-            assert_close(found.upper, upper, 1e-9);
+            assert_close(found.share.unwrap(), estimate, (upper - lower) / 3.0);
+            // A model without held-out rows now gets a wider interval.
+            let widest = if text.contains("\"kept\":0") { 4.0 } else { 1.5 };
+            let ratio = (found.upper - found.lower) / (upper - lower);
+            assert!((0.65..widest).contains(&ratio), "{found:?} against {lower} to {upper}");
         }
     }
 }

@@ -107,7 +107,7 @@ impl Foreign {
             truncation: Truncation::End,
             cascade: None,
             merged: (classes < outputs).then_some(class_of_output),
-            site: None,
+            converted_from: None,
             before_update: None,
             label_scores: None,
             trained_rows: None,

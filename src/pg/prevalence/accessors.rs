@@ -3,41 +3,46 @@
 use super::request::level_or_default;
 use super::sketch::read_sketch;
 use super::{EstimateRow, estimate_record, estimate_row, remarks};
+use crate::opinion::MAX_CLASSES;
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
+use crate::pg::server::array::Array;
 use crate::pg::server::call::export;
 use crate::pg::server::rows::{Record, Table};
 use crate::pg::server::session;
 use crate::pg::server::text::is_unicode;
 use crate::pg::server::value::Borrowed;
-use crate::prevalence::{Comparison, Estimator, Posterior, Sketch};
-use crate::support::error::{listed, quoted};
+use crate::prevalence::{Estimator, Posterior, Sketch, Target};
+use crate::support::error::within_limit;
 
-export!(enn_prevalence, enn_prevalences, enn_prob_greater, enn_density, enn_sparkline);
-export!(enn_rate, enn_compare);
-
-/// The argument `method`. PPI++ is not an [`Estimator`], since it needs an audit beside the sketch.
-#[derive(Clone, Copy)]
-enum Method {
-    Estimator(Estimator),
-    Ppi,
-}
-
-impl Method {
-    fn named(name: Option<String>) -> Result<Self> {
-        const PPI: &str = "ppi";
-        let name = name.as_deref().unwrap_or(Estimator::Auto.name());
-        let unknown = |_| {
-            let names = listed(&[&Estimator::ALL.map(Estimator::name)[..], &[PPI]].concat());
-            crate::Error::invalid("method", format!("one of {names}"), quoted(name))
-        };
-        Ok(if name == PPI { Self::Ppi } else { Self::Estimator(name.parse().map_err(unknown)?) })
-    }
-}
+export!(enn_prevalence, enn_prevalence_of_any, enn_prevalences, enn_rate, enn_rate_of_any);
+export!(enn_group_mean, enn_density, enn_sparkline);
 
 /// Reads a sketch from which a share is about to be estimated.
-fn read(stored: &Borrowed<Sketch>) -> Result<Sketch> {
-    read_sketch(stored).inspect(remarks::on_flags)
+pub fn read(stored: &Borrowed<Sketch>) -> Result<Sketch> {
+    read_sketch(stored).inspect(remarks::on_sketch)
+}
+
+/// Reads the argument `label` as an array. NULL stands for the positive label, as it does for a text.
+pub fn any_of(labels: Option<Array<String>>) -> Result<Target> {
+    let Some(labels) = labels else { return Ok(Target::Label(None)) };
+    within_limit("the number of labels", labels.cardinality(), MAX_CLASSES)?;
+    let null = || crate::Error::invalid("each label in the array", "given", "NULL");
+    Ok(Target::AnyOf(labels.elements().map(|it| Ok(it?.ok_or_else(null)?)).collect::<Result<_>>()?))
+}
+
+fn method_named(name: Option<String>) -> Result<Estimator> {
+    Ok(name.map_or(Ok(Estimator::Auto), |name| name.parse())?)
+}
+
+fn prevalence(
+    sketch: Option<Borrowed<Sketch>>,
+    target: &Target,
+    level: Option<f64>,
+    method: Option<String>,
+) -> Result<Record<EstimateRow>> {
+    let (level, method) = (level_or_default(level)?, method_named(method)?);
+    estimate_record(sketch.map(|it| Ok(read(&it)?.estimate(target, level, method, &Interrupts)?)))
 }
 
 fn enn_prevalence(
@@ -46,15 +51,16 @@ fn enn_prevalence(
     level: Option<f64>,
     method: Option<String>,
 ) -> Result<Record<EstimateRow>> {
-    let (level, method, label) =
-        (level_or_default(level)?, Method::named(method)?, label.as_deref());
-    estimate_record(sketch.map(|sketch| {
-        let sketch = read(&sketch)?;
-        Ok(match method {
-            Method::Estimator(method) => sketch.estimate(label, level, method, &Interrupts)?,
-            Method::Ppi => sketch.prediction_powered(level)?.swap_remove(sketch.class_of(label)?),
-        })
-    }))
+    prevalence(sketch, &Target::Label(label), level, method)
+}
+
+fn enn_prevalence_of_any(
+    sketch: Option<Borrowed<Sketch>>,
+    labels: Option<Array<String>>,
+    level: Option<f64>,
+    method: Option<String>,
+) -> Result<Record<EstimateRow>> {
+    prevalence(sketch, &any_of(labels)?, level, method)
 }
 
 fn enn_prevalences(
@@ -62,13 +68,19 @@ fn enn_prevalences(
     level: Option<f64>,
     method: Option<String>,
 ) -> Result<Table<EstimateRow>> {
-    let (level, method) = (level_or_default(level)?, Method::named(method)?);
+    let (level, method) = (level_or_default(level)?, method_named(method)?);
     let Some(sketch) = sketch else { return Ok(Table(Vec::new())) };
-    let estimates = match method {
-        Method::Estimator(method) => read(&sketch)?.estimates(level, method, &Interrupts)?,
-        Method::Ppi => read(&sketch)?.prediction_powered(level)?,
-    };
+    let estimates = read(&sketch)?.estimates(level, method, &Interrupts)?;
     Ok(Table(estimates.into_iter().map(estimate_row).collect()))
+}
+
+fn rate(
+    sketch: Option<Borrowed<Sketch>>,
+    target: &Target,
+    level: Option<f64>,
+) -> Result<Record<EstimateRow>> {
+    let level = level_or_default(level)?;
+    estimate_record(sketch.map(|sketch| Ok(read(&sketch)?.rate(target, level, &Interrupts)?)))
 }
 
 fn enn_rate(
@@ -76,38 +88,24 @@ fn enn_rate(
     label: Option<String>,
     level: Option<f64>,
 ) -> Result<Record<EstimateRow>> {
-    let level = level_or_default(level)?;
-    estimate_record(
-        sketch.map(|sketch| Ok(read(&sketch)?.rate(label.as_deref(), level, &Interrupts)?)),
-    )
+    rate(sketch, &Target::Label(label), level)
 }
 
-/// The difference is NULL if either side has only flagged rows.
-type ComparisonRow = (Option<f64>, f64, f64, f64);
-
-fn enn_compare(
-    a: Option<Borrowed<Sketch>>,
-    b: Option<Borrowed<Sketch>>,
-    label: Option<String>,
+fn enn_rate_of_any(
+    sketch: Option<Borrowed<Sketch>>,
+    labels: Option<Array<String>>,
     level: Option<f64>,
-    same_group: Option<bool>,
-) -> Result<Record<ComparisonRow>> {
-    let (level, same_group) = (level_or_default(level)?, same_group.unwrap_or(false));
-    let Some((a, b)) = a.zip(b) else { return Ok(Record(None)) };
-    let found = read(&a)?.compare(&read(&b)?, label.as_deref(), level, same_group, &Interrupts)?;
-    let row = |Comparison { difference, lower, upper, prob_greater }| {
-        (Some(difference), lower, upper, prob_greater)
-    };
-    Ok(Record(Some(found.map_or((None, -1.0, 1.0, 0.5), row))))
+) -> Result<Record<EstimateRow>> {
+    rate(sketch, &any_of(labels)?, level)
 }
 
-fn enn_prob_greater(
-    a: Option<Borrowed<Sketch>>,
-    b: Option<Borrowed<Sketch>>,
-    label: Option<String>,
-) -> Result<Option<f64>> {
-    let Some((a, b)) = a.zip(b) else { return Ok(None) };
-    Ok(Some(read(&a)?.probability_greater(&read(&b)?, label.as_deref(), &Interrupts)?))
+type MeanRow = (Option<f64>, f64, f64, i64, i64);
+
+fn enn_group_mean(sketch: Option<Borrowed<Sketch>>, level: Option<f64>) -> Result<Record<MeanRow>> {
+    let level = level_or_default(level)?;
+    let Some(sketch) = sketch else { return Ok(Record(None)) };
+    let (_, mean, lower, upper, rows, ood) = estimate_row(read(&sketch)?.mean(level, &Interrupts)?);
+    Ok(Record(Some((mean, lower, upper, rows, ood))))
 }
 
 fn enn_density(

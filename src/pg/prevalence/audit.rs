@@ -1,10 +1,9 @@
-//! The type `prevalence_audit`, the aggregate `enn_audit`, and `enn_adjust`.
+//! The type `prevalence_audit`, and the aggregate `enn_audit`.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::remarks;
-use super::sketch::{read_sketch, storable, write_sketch};
+use super::sketch::storable;
 use super::{empty_sketch, sketch_for};
 use crate::opinion::Opinion;
 use crate::pg::catalog::Version;
@@ -16,42 +15,36 @@ use crate::pg::server::call::{Call, export};
 use crate::pg::server::printed::Printed;
 use crate::pg::server::text::Literal;
 use crate::pg::server::value::{Borrowed, Bytea, Encoded, Received, sql_type};
-use crate::prevalence::{Audit, FinishedAudit, Sketch};
+use crate::prevalence::{Audit, Weight};
 
-sql_type!(FinishedAudit = "prevalence_audit");
+sql_type!(Audit = "prevalence_audit");
 
-export!(enn_audit_in, enn_audit_out, enn_audit_receive, enn_adjust);
+export!(enn_audit_in, enn_audit_out, enn_audit_receive);
 export!(enn_audit_opinion, enn_audit_text, enn_audit_audit, enn_finish_audit);
 export!(enn_audit_opinion_any, enn_audit_text_any);
 export!(enn_combine_audits, enn_serialize_audit, enn_deserialize_audit);
 
-fn read(bytes: &[u8], code: Code) -> Result<FinishedAudit> {
-    FinishedAudit::from_bytes(bytes, &Interrupts).map_err(Error::coded(code))
+pub fn read_audit(bytes: &[u8]) -> Result<Audit> {
+    Audit::from_bytes(bytes, &Interrupts).map_err(Error::coded(Code::ERRCODE_DATA_CORRUPTED))
 }
 
-fn write_from_outside(finished: FinishedAudit) -> Result<Encoded<FinishedAudit>> {
-    storable(finished.audit.totals());
-    Ok(Encoded::new(finished.to_bytes()?))
+fn write_from_outside(audit: Audit) -> Result<Encoded<Audit>> {
+    storable(audit.rows());
+    Ok(Encoded::new(audit.to_bytes()?))
 }
 
-fn enn_audit_in(text: Literal) -> Result<Encoded<FinishedAudit>> {
-    let parsed = FinishedAudit::from_text_watched(&text.0, &Interrupts);
+fn enn_audit_in(text: Literal) -> Result<Encoded<Audit>> {
+    let parsed = Audit::from_text(&text.0, &Interrupts);
     write_from_outside(parsed.map_err(Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION))?)
 }
 
-fn enn_audit_out(stored: Borrowed<FinishedAudit>) -> Result<Literal<'static>> {
-    Ok(Literal(stored.read(|bytes| read(bytes, Code::ERRCODE_DATA_CORRUPTED))?.to_string().into()))
+fn enn_audit_out(stored: Borrowed<Audit>) -> Result<Literal<'static>> {
+    Ok(Literal(stored.read(read_audit)?.to_string().into()))
 }
 
-fn enn_audit_receive(bytes: Received) -> Result<Encoded<FinishedAudit>> {
-    write_from_outside(read(bytes.0, Code::ERRCODE_INVALID_BINARY_REPRESENTATION)?)
-}
-
-fn enn_adjust(sketch: Borrowed<Sketch>, audit: Borrowed<FinishedAudit>) -> Result<Encoded<Sketch>> {
-    let sketch = read_sketch(&sketch)?;
-    let adjusted = audit.read(|bytes| FinishedAudit::adjust(bytes, sketch))?;
-    remarks::on_format_1(&adjusted);
-    write_sketch(&adjusted)
+fn enn_audit_receive(bytes: Received) -> Result<Encoded<Audit>> {
+    let parsed = Audit::from_bytes(bytes.0, &Interrupts);
+    write_from_outside(parsed.map_err(Error::coded(Code::ERRCODE_INVALID_BINARY_REPRESENTATION))?)
 }
 
 /// An audit of no rows that can take this opinion.
@@ -59,8 +52,33 @@ fn audit_for(opinion: &Opinion) -> Result<Audit> {
     sketch_for(opinion.origin().cloned(), opinion.dirichlet().classes()).map(Audit::new)
 }
 
-/// A row's true label, if it was checked, and its group.
-type Fields = (Option<String>, Option<String>);
+/// What a row has besides its text or its opinion.
+struct Fields {
+    checked: Option<String>,
+    group: Option<String>,
+    weight: Weight,
+}
+
+impl Fields {
+    /// Reads the arguments of any type. It gives `None` for a row that its weight leaves out.
+    ///
+    /// An overload for a weight without a group would also attract integer groups. So the type of the third
+    /// argument says which of the two it is.
+    fn of(
+        call: &Call,
+        checked: Option<Printed>,
+        third: Option<Printed>,
+        fourth: Option<f64>,
+    ) -> Result<Option<Self>> {
+        let (checked, third) = (checked.map(|it| it.0), third.map(|it| it.0));
+        let (group, weight) = match [3, 4].map(|index| Printed::is_fractional(call, index)) {
+            [_, true] => (third, fourth),
+            [true, _] => (None, third.map(|it| it.parse()).transpose().map_err(Error::internal)?),
+            _ => (third, Some(1.0)),
+        };
+        Ok(Weight::new(weight.unwrap_or(0.0))?.map(|weight| Self { checked, group, weight }))
+    }
+}
 
 struct State {
     audit: Audit,
@@ -91,12 +109,12 @@ impl State {
         )
     }
 
-    fn add(&mut self, opinion: &Opinion, (checked, group): Fields) -> Result<()> {
+    fn add(&mut self, opinion: &Opinion, Fields { checked, group, weight }: Fields) -> Result<()> {
         if !self.audit.knows(opinion) {
             self.audit.merge(&audit_for(opinion)?)?;
         }
-        let checked = checked.as_deref().filter(|it| !self.audit.totals().labels().is_absent(it));
-        self.audit.add(opinion, checked, group.as_deref())?;
+        let checked = checked.as_deref().filter(|it| !self.audit.rows().labels().is_absent(it));
+        self.audit.add(opinion, checked, group.as_deref(), weight)?;
         self.claim_memory()
     }
 
@@ -115,7 +133,7 @@ impl State {
         let bytes = self.audit.heap_bytes() + self.waiting_bytes;
         self.memory
             .as_ref()
-            .map_or(Ok(()), |memory| memory.cover(bytes, self.audit.totals().labels().len()))
+            .map_or(Ok(()), |memory| memory.cover(bytes, self.audit.rows().labels().len()))
     }
 
     /// Copies the audit with every row counted.
@@ -140,36 +158,32 @@ impl State {
     }
 }
 
-fn enn_audit_opinion<'call>(
+fn add_opinion<'call>(
     call: &'call Call,
     group: Option<Group<'call>>,
-    opinion: Option<Opinion>,
-    checked: Option<String>,
-    group_id: Option<String>,
+    row: Option<(Opinion, Fields)>,
 ) -> Result<Option<Group<'call>>> {
-    let Some(opinion) = opinion else { return Ok(group) };
+    let Some((opinion, fields)) = row else { return Ok(group) };
     let group = State::of(call, group, || audit_for(&opinion))?;
-    group.get().borrow_mut().add(&opinion, (checked, group_id))?;
+    group.get().borrow_mut().add(&opinion, fields)?;
     Ok(Some(group))
 }
 
-fn enn_audit_text<'call>(
+fn add_text<'call>(
     call: &'call Call,
     group: Option<Group<'call>>,
-    body: Option<TextPrefix>,
-    checked: Option<String>,
-    group_id: Option<String>,
+    row: Option<(TextPrefix, Fields)>,
 ) -> Result<Option<Group<'call>>> {
-    let Some(body) = body else { return Ok(group) };
+    let Some((body, fields)) = row else { return Ok(group) };
     let version = || Version::resolve(None, None);
     let group = State::of(call, group, || empty_sketch(version()?.origin.clone()).map(Audit::new))?;
     let mut state = group.get().borrow_mut();
     if state.version.is_none() {
         state.version = Some(version()?);
     }
-    state.waiting_bytes += body.0.len()
-        + [&checked, &group_id].map(|it| it.as_ref().map_or(0, String::len)).iter().sum::<usize>();
-    state.waiting.push((body, (checked, group_id)));
+    state.waiting_bytes +=
+        body.0.len() + fields.checked.iter().chain(&fields.group).map(String::len).sum::<usize>();
+    state.waiting.push((body, fields));
     if state.waiting.len() >= runtime::batch_rows() {
         state.score_waiting()
     } else {
@@ -178,44 +192,55 @@ fn enn_audit_text<'call>(
     Ok(Some(group))
 }
 
+fn enn_audit_opinion<'call>(
+    call: &'call Call,
+    state: Option<Group<'call>>,
+    opinion: Option<Opinion>,
+    checked: Option<String>,
+    group: Option<String>,
+) -> Result<Option<Group<'call>>> {
+    add_opinion(call, state, opinion.zip(Some(Fields { checked, group, weight: Weight::ONE })))
+}
+
+fn enn_audit_text<'call>(
+    call: &'call Call,
+    state: Option<Group<'call>>,
+    body: Option<TextPrefix>,
+    checked: Option<String>,
+    group: Option<String>,
+) -> Result<Option<Group<'call>>> {
+    add_text(call, state, body.zip(Some(Fields { checked, group, weight: Weight::ONE })))
+}
+
 fn enn_audit_opinion_any<'call>(
     call: &'call Call,
-    group: Option<Group<'call>>,
+    state: Option<Group<'call>>,
     opinion: Option<Opinion>,
     checked: Option<Printed>,
-    group_id: Option<Printed>,
+    group: Option<Printed>,
+    weight: Option<f64>,
 ) -> Result<Option<Group<'call>>> {
-    enn_audit_opinion(call, group, opinion, checked.map(|it| it.text), group_name(group_id)?)
+    add_opinion(call, state, opinion.zip(Fields::of(call, checked, group, weight)?))
 }
 
 fn enn_audit_text_any<'call>(
     call: &'call Call,
-    group: Option<Group<'call>>,
+    state: Option<Group<'call>>,
     body: Option<TextPrefix>,
     checked: Option<Printed>,
-    group_id: Option<Printed>,
+    group: Option<Printed>,
+    weight: Option<f64>,
 ) -> Result<Option<Group<'call>>> {
-    enn_audit_text(call, group, body, checked.map(|it| it.text), group_name(group_id)?)
-}
-
-/// A float or a `numeric` in the place of the group is more likely a weight.
-fn group_name(group_id: Option<Printed>) -> Result<Option<String>> {
-    if group_id.as_ref().is_some_and(|it| it.is_fractional) {
-        let message = "the group of an audit cannot be a float or a numeric";
-        return Err(
-            Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message).with_hint("Cast it to text.")
-        );
-    }
-    Ok(group_id.map(|it| it.text))
+    add_text(call, state, body.zip(Fields::of(call, checked, group, weight)?))
 }
 
 fn enn_audit_audit<'call>(
     call: &'call Call,
     group: Option<Group<'call>>,
-    other: Option<Borrowed<FinishedAudit>>,
+    other: Option<Borrowed<Audit>>,
 ) -> Result<Option<Group<'call>>> {
     let Some(other) = other else { return Ok(group) };
-    State::merged(call, group, other.read(|bytes| read(bytes, Code::ERRCODE_DATA_CORRUPTED))?.audit)
+    State::merged(call, group, other.read(read_audit)?)
 }
 
 fn enn_combine_audits<'call>(
@@ -228,7 +253,7 @@ fn enn_combine_audits<'call>(
 }
 
 fn enn_serialize_audit(group: Group) -> Result<Encoded<Bytea>> {
-    Ok(Encoded::new(State::settled(&group)?.unfitted().to_bytes()?))
+    Ok(Encoded::new(State::settled(&group)?.to_bytes()?))
 }
 
 fn enn_deserialize_audit<'call>(
@@ -236,10 +261,11 @@ fn enn_deserialize_audit<'call>(
     bytes: Borrowed<Bytea>,
     _: Option<Unused>,
 ) -> Result<Group<'call>> {
-    let finished = bytes.read(|bytes| read(bytes, Code::ERRCODE_DATA_CORRUPTED))?;
-    Ok(Internal::for_row(call, State::new(finished.audit, None)))
+    Ok(Internal::for_row(call, State::new(bytes.read(read_audit)?, None)))
 }
 
-fn enn_finish_audit(group: Group) -> Result<Encoded<FinishedAudit>> {
-    Ok(Encoded::new(State::settled(&group)?.finish(&Interrupts)?.to_bytes()?))
+fn enn_finish_audit(group: Group) -> Result<Encoded<Audit>> {
+    let audit = State::settled(&group)?;
+    audit.require_random_sample()?;
+    Ok(Encoded::new(audit.to_bytes()?))
 }

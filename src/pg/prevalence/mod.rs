@@ -1,7 +1,10 @@
 //! Prevalence in SQL: the sketch type, the aggregates, and calibration on labeled groups.
 
 mod accessors;
+mod adjust;
 mod audit;
+mod comparisons;
+mod equality;
 mod labeled;
 mod opinions;
 mod readme;

@@ -10,12 +10,18 @@ use crate::pg::server::aggregate::FlatState;
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::rows::Record;
 use crate::pg::server::value::{Borrowed, Encoded};
-use crate::prevalence::{Accumulator, Estimate, Row, Sketch, likelihoods};
+use crate::prevalence::{Accumulator, Estimate, Row, Sketch, Weight, likelihoods};
 
 /// An aggregate's state, which is NULL before its first row.
 type State<'call> = Option<FlatState<'call, Accumulator>>;
 
-export!(enn_add_opinion, enn_add_probability, enn_add_sketch, enn_combine_states);
+export!(
+    enn_add_opinion,
+    enn_add_weighted_opinion,
+    enn_add_probability,
+    enn_add_sketch,
+    enn_combine_states
+);
 export!(enn_state_estimate, enn_state_positive_estimate, enn_state_sketch);
 
 fn enn_add_opinion<'call>(
@@ -26,11 +32,31 @@ fn enn_add_opinion<'call>(
     level: Option<f64>,
 ) -> Result<State<'call>> {
     let request = Request { label, level }.to_bytes()?;
-    let Some(opinion) = opinion else { return Ok(state) };
+    add_opinion(call, state, &request, opinion.zip(Some(Weight::ONE)))
+}
+
+fn enn_add_weighted_opinion<'call>(
+    call: &'call Call,
+    state: State<'call>,
+    opinion: Option<Borrowed<Opinion>>,
+    weight: Option<f64>,
+) -> Result<State<'call>> {
+    add_opinion(call, state, &[], opinion.zip(Weight::new(weight.unwrap_or(0.0))?))
+}
+
+#[inline]
+fn add_opinion<'call>(
+    call: &'call Call,
+    state: State<'call>,
+    request: &[u8],
+    row: Option<(Borrowed<Opinion>, Weight)>,
+) -> Result<State<'call>> {
+    let Some((opinion, weight)) = row else { return Ok(state) };
     opinion.read(|bytes| {
         let view = OpinionView::new(bytes).map_err(Error::coded(Code::ERRCODE_DATA_CORRUPTED))?;
-        let row = Row { origin_key: view.origin_key(), ood: view.is_ood(), alpha: view.alpha() };
-        add_row(call, state, &request, row, || sketch_for(view.origin()?, view.alpha().len()))
+        let row =
+            Row { origin_key: view.origin_key(), ood: view.is_ood(), alpha: view.alpha(), weight };
+        add_row(call, state, request, row, || sketch_for(view.origin()?, view.alpha().len()))
     })
 }
 
@@ -44,7 +70,7 @@ fn enn_add_probability<'call>(
     let request = Request { label: None, level }.to_bytes()?;
     let Some((probability, train_prior)) = probability.zip(train_prior) else { return Ok(state) };
     let alpha = likelihoods(probability, train_prior)?.into_iter();
-    let row = Row { origin_key: &[], ood: false, alpha };
+    let row = Row { origin_key: &[], ood: false, alpha, weight: Weight::ONE };
     add_row(call, state, &request, row, || Ok(Sketch::without_model(2)?))
 }
 

@@ -10,7 +10,7 @@ use crate::prevalence::Sketch;
 thread_local! {
     /// Each holds the start of the last statement that made its remark.
     static FLAGS: Cell<Option<i64>> = const { Cell::new(None) };
-    static FORMAT_1: Cell<Option<i64>> = const { Cell::new(None) };
+    static HARDNESS: Cell<Option<i64>> = const { Cell::new(None) };
 }
 
 fn once(last: &'static LocalKey<Cell<Option<i64>>>, applies: impl FnOnce() -> bool) -> bool {
@@ -22,7 +22,12 @@ fn once(last: &'static LocalKey<Cell<Option<i64>>>, applies: impl FnOnce() -> bo
     is_due
 }
 
-pub fn on_flags(sketch: &Sketch) {
+pub fn on_sketch(sketch: &Sketch) {
+    on_flags(sketch);
+    on_hardness(sketch);
+}
+
+fn on_flags(sketch: &Sketch) {
     if once(&FLAGS, || sketch.has_unexpected_flags()) {
         let (flagged, rows) = (sketch.ood(), sketch.ood() + sketch.rows());
         let languages = sketch
@@ -34,20 +39,19 @@ pub fn on_flags(sketch: &Sketch) {
                 "{flagged} of a group's {rows} rows are flagged, which is far more than the model expects"
             ),
             &format!(
-                "The estimate takes most of them to be foreign, and the interval allows for their being genuine. \
-             The column n_ood shows each group's. If they are genuine, audit or calibrate the model on them.{}",
+                "The estimate leaves out those that seem foreign, and the interval allows for their being genuine. \
+                 The column n_ood shows each group's. If they are genuine, audit or calibrate the model on them.{}",
                 languages.unwrap_or_default()
             ),
         );
     }
 }
 
-pub fn on_format_1(adjusted: &Sketch) {
-    if once(&FORMAT_1, || adjusted.has_rows_of_format_1()) {
-        report::notice(&format!(
-            "a sketch of format 1 only counted its flagged rows, {} in this one, so the audit cannot \
-             correct for them; make it again from the opinions to include them",
-            adjusted.uncorrectable_rows()
-        ));
+fn on_hardness(sketch: &Sketch) {
+    if once(&HARDNESS, || sketch.is_hard()) {
+        report::notice(
+            "the model is in doubt about many of these rows, so the intervals are wide; \
+             100 checked rows in enn_audit() would narrow them",
+        );
     }
 }

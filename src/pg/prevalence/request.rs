@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::runtime::Interrupts;
-use crate::prevalence::{Accumulator, Estimate, Estimator, Level};
+use crate::prevalence::{Accumulator, Estimate, Estimator, Level, Target};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Request {
@@ -39,9 +39,9 @@ pub fn level_or_default(level: Option<f64>) -> Result<Level> {
 /// Computes the estimate that a finished state was asked for.
 pub fn answer(state: &Accumulator) -> Result<Estimate> {
     let Request { label, level } = Request::from_bytes(&state.request)?;
-    super::remarks::on_flags(&state.sketch);
+    super::remarks::on_sketch(&state.sketch);
     Ok(state.sketch.estimate(
-        label.as_deref(),
+        &Target::Label(label),
         level_or_default(level)?,
         Estimator::Auto,
         &Interrupts,

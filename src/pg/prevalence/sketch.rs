@@ -13,7 +13,7 @@ sql_type!(Sketch = "prevalence_sketch", Accumulator = "enn.prevalence_state");
 export!(enn_sketch_in, enn_sketch_out, enn_sketch_receive, enn_state_in, enn_state_out);
 
 pub fn read_sketch(stored: &Borrowed<Sketch>) -> Result<Sketch> {
-    let sketch = stored.read(|bytes| Sketch::from_bytes_watched(bytes, &Interrupts));
+    let sketch = stored.read(|bytes| Sketch::from_bytes(bytes, &Interrupts));
     sketch.map_err(Error::coded(Code::ERRCODE_DATA_CORRUPTED))
 }
 
@@ -22,7 +22,7 @@ pub fn write_sketch(sketch: &Sketch) -> Result<Encoded<Sketch>> {
 }
 
 pub fn unpack(state: &[u8]) -> Result<Accumulator> {
-    Ok(Accumulator::unpack_watched(state, &Interrupts)?)
+    Ok(Accumulator::unpack(state, &Interrupts)?)
 }
 
 fn enn_sketch_in(text: Literal) -> Result<Encoded<Sketch>> {
@@ -34,7 +34,7 @@ fn enn_sketch_out(stored: Borrowed<Sketch>) -> Result<Literal<'static>> {
 }
 
 fn enn_sketch_receive(bytes: Received) -> Result<Encoded<Sketch>> {
-    let sketch = Sketch::from_bytes_watched(bytes.0, &Interrupts)
+    let sketch = Sketch::from_bytes(bytes.0, &Interrupts)
         .map_err(Error::coded(Code::ERRCODE_INVALID_BINARY_REPRESENTATION))?;
     write_sketch(storable(&sketch))
 }
@@ -61,7 +61,7 @@ fn enn_state_in(Literal(text): Literal) -> Result<Encoded<Accumulator>> {
 }
 
 fn parse(text: &str) -> Result<Sketch> {
-    let sketch = Sketch::from_text_watched(text, &Interrupts);
+    let sketch = Sketch::from_text(text, &Interrupts);
     let sketch = sketch.map_err(Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION))?;
     storable(&sketch);
     Ok(sketch)

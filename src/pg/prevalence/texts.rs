@@ -18,10 +18,16 @@ use crate::pg::server::call::{Call, export};
 use crate::pg::server::rows::Record;
 use crate::pg::server::value::{Borrowed, Bytea, Encoded};
 use crate::pg::{runtime, scorer};
-use crate::prevalence::{Accumulator, Sketch};
+use crate::prevalence::{Accumulator, Sketch, Weight};
 use crate::support::memory;
 
-export!(enn_add_text, enn_combine_texts, enn_serialize_texts, enn_deserialize_texts);
+export!(
+    enn_add_text,
+    enn_add_weighted_text,
+    enn_combine_texts,
+    enn_serialize_texts,
+    enn_deserialize_texts
+);
 export!(enn_texts_estimate, enn_texts_sketch);
 
 struct Group {
@@ -37,8 +43,10 @@ struct Group {
 /// server drops a group whose result it will not need, as under LIMIT.
 struct Queue {
     version: Rc<Version>,
-    waiting: RefCell<Vec<(Weak<Group>, TextPrefix)>>,
+    waiting: RefCell<Vec<Waiting>>,
 }
+
+type Waiting = (Weak<Group>, Weight, TextPrefix);
 
 impl Queue {
     /// Finds the queue of this aggregate in this plan. PL/pgSQL can run one plan under many
@@ -54,23 +62,25 @@ impl Queue {
         Ok(queue)
     }
 
-    fn push(&self, group: &Rc<Group>, body: TextPrefix) -> Result<()> {
+    fn push(&self, group: &Rc<Group>, body: TextPrefix, weight: Weight) -> Result<()> {
         if let Some(opinion) = scorer::known_opinion(&self.version, &body.0)? {
-            return group.add(&opinion);
+            return group.add(&opinion, weight);
         }
-        self.waiting.borrow_mut().push((Rc::downgrade(group), body));
+        self.waiting.borrow_mut().push((Rc::downgrade(group), weight, body));
         if self.waiting.borrow().len() < runtime::batch_rows() { Ok(()) } else { self.score() }
     }
 
     fn score(&self) -> Result<()> {
-        let live = |(group, body): (Weak<Group>, TextPrefix)| Some((group.upgrade()?, body));
+        let live = |(group, weight, body): Waiting| Some(((group.upgrade()?, weight), body));
         let (groups, bodies): (Vec<_>, Vec<_>) =
             self.waiting.take().into_iter().filter_map(live).unzip();
         if groups.is_empty() {
             return Ok(());
         }
-        for (group, opinion) in groups.iter().zip(scorer::opinions(&self.version, &bodies)?) {
-            group.add(&opinion)?;
+        for ((group, weight), opinion) in
+            groups.iter().zip(scorer::opinions(&self.version, &bodies)?)
+        {
+            group.add(&opinion, *weight)?;
         }
         Ok(())
     }
@@ -89,8 +99,8 @@ impl Group {
         Internal::for_group(call, group)
     }
 
-    fn add(&self, opinion: &Opinion) -> Result<()> {
-        self.state.borrow_mut().sketch.add(opinion)?;
+    fn add(&self, opinion: &Opinion, weight: Weight) -> Result<()> {
+        self.state.borrow_mut().sketch.add(opinion, weight)?;
         self.claim_memory()
     }
 
@@ -119,9 +129,26 @@ fn enn_add_text<'call>(
     label: Option<String>,
     level: Option<f64>,
 ) -> Result<Option<Internal<'call, Group>>> {
-    let asked = Request { label, level };
+    add_text(call, group, Request { label, level }, body.zip(Some(Weight::ONE)))
+}
+
+fn enn_add_weighted_text<'call>(
+    call: &'call Call,
+    group: Option<Internal<'call, Group>>,
+    body: Option<TextPrefix>,
+    weight: Option<f64>,
+) -> Result<Option<Internal<'call, Group>>> {
+    add_text(call, group, Request::default(), body.zip(Weight::new(weight.unwrap_or(0.0))?))
+}
+
+fn add_text<'call>(
+    call: &'call Call,
+    group: Option<Internal<'call, Group>>,
+    asked: Request,
+    row: Option<(TextPrefix, Weight)>,
+) -> Result<Option<Internal<'call, Group>>> {
     let request = asked.to_bytes()?;
-    let Some(body) = body else { return Ok(group) };
+    let Some((body, weight)) = row else { return Ok(group) };
     let group = match group {
         Some(group) => group,
         None => {
@@ -134,7 +161,7 @@ fn enn_add_text<'call>(
     };
     require_same(&group.get().state.borrow(), &request)?;
     if let Some(queue) = &group.get().queue {
-        queue.push(group.get(), body)?;
+        queue.push(group.get(), body, weight)?;
     }
     Ok(Some(group))
 }

@@ -1,6 +1,8 @@
 //! Plain Rust functions as SQL functions.
 
 use std::any::Any;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, Oid};
@@ -86,6 +88,24 @@ impl Call {
             &*(*function).fn_extra.cast::<Box<dyn Any>>()
         };
         kept.downcast_ref().ok_or_else(|| Error::internal("a call site holds another type"))
+    }
+
+    /// Gives what `make` gives for these bytes, and keeps it until this place in the plan meets others.
+    pub fn remembered<T: Any>(
+        &self,
+        bytes: &[u8],
+        make: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<Rc<T>> {
+        let last = self.call_site::<RefCell<Option<(Vec<u8>, Rc<T>)>>>()?;
+        let entry = match last.take().filter(|(known, _)| known == bytes) {
+            Some(entry) => entry,
+            None => {
+                let made = Rc::new(make(bytes)?);
+                crate::support::memory::require("remember an argument", bytes.len())?;
+                (bytes.to_vec(), made)
+            }
+        };
+        Ok(last.borrow_mut().insert(entry).1.clone())
     }
 
     fn argument_name(&self, index: usize) -> Result<String> {

@@ -27,4 +27,5 @@ pub mod spi;
 pub mod text;
 pub mod trigger;
 pub mod value;
+pub mod window;
 pub mod worker;

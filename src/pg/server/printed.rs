@@ -8,10 +8,17 @@ use super::value::{FromSql, raw_length, sql_type};
 use crate::pg::error::{Error, Result};
 use crate::support::error::within_limit;
 
-pub struct Printed {
-    pub text: String,
-    /// Whether its type is a float or `numeric`, as that of a measurement is.
-    pub is_fractional: bool,
+pub struct Printed(pub String);
+
+impl Printed {
+    /// Whether an argument's type is a float or `numeric`, as that of a measurement is.
+    pub fn is_fractional(call: &Call, index: usize) -> bool {
+        // SAFETY: the server gives no type for an argument that the call lacks.
+        let kind = unsafe { pg_sys::get_fn_expr_argtype((*call.info()).flinfo, index as i32) };
+        // SAFETY: the type exists.
+        let base = (kind != pg_sys::InvalidOid).then(|| unsafe { pg_sys::getBaseType(kind) });
+        matches!(base, Some(pg_sys::FLOAT4OID | pg_sys::FLOAT8OID | pg_sys::NUMERICOID))
+    }
 }
 
 sql_type!(Printed = "\"any\"");
@@ -40,8 +47,6 @@ impl<'call> Argument<'call> for Option<Printed> {
             pg_sys::BPCHAROID => text.trim_end_matches(' ').to_owned(),
             _ => text.into_owned(),
         };
-        let is_fractional =
-            [pg_sys::FLOAT4OID, pg_sys::FLOAT8OID, pg_sys::NUMERICOID].contains(&kind);
-        Ok(Some(Printed { text, is_fractional }))
+        Ok(Some(Printed(text)))
     }
 }
