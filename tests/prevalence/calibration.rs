@@ -114,10 +114,18 @@ fn many_class_intervals_cover_the_groups_own_rows() {
             held_out.extend(shifted(150).into_iter().map(|row| LabeledRow { group, ..row }));
         }
         let groups: Vec<_> = (0..100).map(|_| shifted(n)).collect();
-        let coverage =
-            record(&classifier.calibrated(&held_out), Estimator::Auto, &groups).coverage();
-        println!("{classes} classes, {n} rows: coverage {coverage:.3}");
-        assert!((0.87..=0.98).contains(&coverage), "{classes} classes, {n} rows: {coverage}");
+        let found = record(&classifier.calibrated(&held_out), Estimator::Auto, &groups);
+        println!(
+            "{classes} classes, {n} rows: {:.3} {:.3} {:.2}",
+            found.coverage(),
+            found.width(),
+            found.relative_width()
+        );
+        // These groups are exactly shifted, which the model allows no real one to be, so they are covered more often.
+        assert!(
+            found.coverage() >= 0.87 && found.relative_width() < 2.0,
+            "{classes} classes, {n} rows: {found:?}"
+        );
     }
 }
 
