@@ -71,7 +71,8 @@ impl Trained {
         };
         // A table may also have become harder, and then the old version does clearly worse on it.
         let gain = new.report()?.macro_f1 - old.report()?.macro_f1;
-        let chance = CHANCE * old.std_error_of_difference(&new, |it| it.macro_f1, watch)?;
+        let chance =
+            by_chance(old.std_error_of_difference(&new, |it| it.macro_f1, watch)?, rows.len());
         Ok((self.may_have_learned_nothing() || gain <= chance.max(MARGIN)).then_some(reason))
     }
 
@@ -90,7 +91,8 @@ impl Trained {
             let [before, after] = reports.each_ref().map(figure);
             if before - after > MARGIN
                 && (self.may_have_learned_nothing()
-                    || before - after > CHANCE * old.std_error_of_difference(new, figure, watch)?)
+                    || before - after
+                        > by_chance(old.std_error_of_difference(new, figure, watch)?, rows))
             {
                 return Ok(Some(format!(
                     "its {name} is {after:.3}, and the deployed version's is {before:.3}, \
@@ -146,6 +148,12 @@ impl Trained {
     }
 }
 
+/// The largest difference between two versions that chance explains. Continuity correction: they may
+/// disagree on very few rows, so one row's worth is added, as in McNemar's test.
+fn by_chance(std_error: f64, rows: usize) -> f64 {
+    CHANCE * std_error + (rows as f64).recip()
+}
+
 fn fallen(new: f64, old: f64) -> String {
     format!("its macro_f1 is {new:.3}, and the deployed version's was {old:.3} when it was trained")
 }
@@ -156,4 +164,16 @@ fn chosen(
     is_chosen: impl Fn(&Row) -> bool,
 ) -> (Vec<Row>, Vec<Option<Signals>>) {
     rows.iter().zip(signals).filter(|it| is_chosen(it.0)).map(|it| (*it.0, it.1.clone())).unzip()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_few_lost_rows_are_judged_as_the_exact_sign_test_would() {
+        for lost in 1..10 {
+            let share = f64::from(lost) / 44.0;
+            let is_beyond = share > super::by_chance((share * (1.0 - share) / 44.0).sqrt(), 44);
+            assert_eq!(is_beyond, 0.5f64.powi(lost) < 0.05, "{lost}");
+        }
+    }
 }
