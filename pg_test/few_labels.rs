@@ -1,10 +1,12 @@
 //! Small tables, labels as spreadsheets save them, and the positive label.
 
+use std::io::Write;
+
 use crate::harness::{Db, training};
 
 const WORDS: &str = "backbone => 'bag_of_words'";
 
-/// The demo's reviews as `labeled (n, text, label)`, and its foreign texts as `other`.
+/// The demo's reviews as `labeled (n, text, label)`.
 fn with_reviews() -> Db {
     let mut db = crate::prevalence::with_reviews();
     db.run(
@@ -178,4 +180,20 @@ fn an_import_reads_the_positive_label_and_integer_labels() {
     db.run(&import("numbered", ""));
     let models = db.rows("SELECT labels, positive_label FROM enn.models WHERE owner IS NOT NULL");
     assert_eq!(models, ["{POSITIVE,NEGATIVE}|POSITIVE", "{1,3,5}|"]);
+}
+
+#[test]
+fn without_an_outlier_table_the_default_one_sharpens_the_flag() {
+    let mut db = with_reviews();
+    db.run("CREATE TABLE other (text text)");
+    let mut writer = db.client.copy_in("COPY other FROM STDIN CSV HEADER").unwrap();
+    writer.write_all(include_bytes!("../demo/other_text.csv")).unwrap();
+    writer.finish().unwrap();
+    db.run("CALL train_enn('m', 'labeled', backbone => 'ngrams')");
+    assert!(!db.notices().contains("outliers"));
+    db.run(r#"CALL train_enn('plain', 'labeled', backbone => 'ngrams', options => '{"method": "enn_ad"}')"#);
+    db.holds("SELECT NOT metrics ? 'auroc' FROM enn.versions WHERE model = 'm'");
+    db.holds(
+        "SELECT avg(enn_is_ood(enn_opinion(text, 'm'))::int) > avg(enn_is_ood(enn_opinion(text, 'plain'))::int) FROM other",
+    );
 }

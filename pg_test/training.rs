@@ -46,7 +46,7 @@ fn the_installed_encoder_is_the_default_backbone_and_needs_no_file_role() {
     db.run("DELETE FROM labeled WHERE id > 40");
     let mut trainer = db.session_as(&trainer);
     trainer.run(r#"CALL train_enn('m', 'labeled', options => '{"epochs": 1}')"#);
-    assert!(trainer.notices().contains("no outliers"));
+    assert!(!trainer.notices().contains("outliers"));
     db.holds("SELECT bytes > 80e6 FROM enn.versions WHERE model = 'm'");
     assert_eq!(db.text("SELECT enn_model(enn_opinion('good', 'm'))"), "m");
 }

@@ -2,6 +2,7 @@
 
 use super::{Architecture, Hardware, Initialiser, Network, TokenBudget, Weights};
 use crate::model::options::{Options, TrainingDefaults};
+use crate::model::ordinal::Order;
 use crate::model::{Affine, Checkpoint, Head, Vocabulary};
 use crate::support::error::within_limit;
 use crate::support::memory;
@@ -77,6 +78,9 @@ pub(crate) trait TrainingRows: Sync {
 
     /// Gives a row's probability for each class: a teacher's, or else 1 for its label.
     fn targets(&self, row: usize) -> Result<Vec<f32>>;
+
+    /// Gives the order of the classes, if their labels are numbers.
+    fn order(&self) -> Option<&Order>;
 
     /// Says how many times a row counts, which is more than once for a rare class.
     fn weight(&self, row: usize) -> usize;

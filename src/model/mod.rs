@@ -14,6 +14,7 @@ mod label_sets;
 mod manifest;
 mod neighbours;
 pub mod options;
+pub mod ordinal;
 mod positive;
 mod prototypes;
 mod recalibrate;

@@ -134,6 +134,7 @@ impl Calibrator<'_> {
         signals: Vec<Option<Signals>>,
         outliers: &[Option<Signals>],
     ) -> Result<(Report, Holdout)> {
+        let outliers = if split.texts.has_default_outliers { &[] } else { outliers };
         let outlier_signals = outliers.to_vec();
         if signals.is_empty() {
             return Ok((

@@ -47,6 +47,7 @@ pub struct Corpus {
     facts: TableFacts,
     labeled: Vec<Row>,
     outliers: Vec<Row>,
+    has_default_outliers: bool,
     blank: usize,
     /// With a teacher, each labeled text is followed in the file by its probabilities, as f32.
     teacher: Option<Teacher>,
@@ -71,6 +72,7 @@ impl Corpus {
             facts: TableFacts::default(),
             labeled: Vec::new(),
             outliers: Vec::new(),
+            has_default_outliers: false,
             blank: 0,
             teacher: None,
         })
@@ -134,6 +136,13 @@ impl Corpus {
         let row = self.spool(text)?;
         self.outliers.extend(row);
         Ok(())
+    }
+
+    /// Adds short texts of many kinds and languages, which a language model wrote for this purpose. They
+    /// say nothing of a user's own foreign texts, so none is held out and no AUROC is measured on them.
+    pub fn add_default_outliers(&mut self) -> Result<()> {
+        self.has_default_outliers = true;
+        include_str!("outliers.txt").lines().try_for_each(|text| self.add_outlier(text))
     }
 
     /// The size of the temporary file.
@@ -204,8 +213,15 @@ impl Corpus {
         };
         let file = self.file.into_inner().map_err(|e| Error::io(WRITE, &self.folder)(e.into()))?;
         let TableFacts { hints, group_column, .. } = self.facts;
-        let texts =
-            Texts { file, folder: self.folder, teacher: self.teacher, hints, group_column, strays };
+        let texts = Texts {
+            file,
+            folder: self.folder,
+            teacher: self.teacher,
+            hints,
+            group_column,
+            strays,
+            has_default_outliers: self.has_default_outliers,
+        };
         Ok((texts, labels, self.labeled))
     }
 
@@ -270,6 +286,7 @@ pub(super) struct Texts {
     pub group_column: Option<String>,
     /// The labels that were left out.
     pub strays: Vec<String>,
+    pub has_default_outliers: bool,
 }
 
 impl Texts {

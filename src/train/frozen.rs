@@ -23,7 +23,7 @@ pub(super) const FOLDS: usize = 5;
 
 /// The weight of the squared norm, on features of length 1. It is 1/C in scikit-learn, and
 /// `make bench BENCH="few_labels settings"` compares the choices.
-const PENALTY: f32 = 1.0 / 30.0;
+pub(super) const PENALTY: f32 = 1.0 / 30.0;
 
 /// A handful of rows says little of how sure the model should be.
 const TEMPERATURES: [f64; 2] = [0.5, 2.0];
@@ -133,12 +133,18 @@ fn folds(rows: &[Row]) -> Vec<usize> {
     rows.iter().map(|row| of_key[&row.key]).collect()
 }
 
+/// Standardises a text's mean token, and scales it to length 1.
+pub(super) fn features(mut mean: Vec<f32>) -> Vec<f32> {
+    rows::standardise(&mut mean, Head::EPSILON);
+    let to_unit_length = (mean.len() as f32).sqrt().recip();
+    rows::scale(&mut mean, to_unit_length);
+    mean
+}
+
 fn points(states: Vec<Option<States>>, fold: impl Fn(usize) -> usize) -> Vec<Point> {
     let point = |(place, states): (usize, Option<States>)| {
-        let States { mean: mut features, summary, .. } = states?;
-        rows::standardise(&mut features, Head::EPSILON);
-        let to_unit_length = (features.len() as f32).sqrt().recip();
-        rows::scale(&mut features, to_unit_length);
+        let States { mean, summary, .. } = states?;
+        let features = features(mean);
         Some(Point { place, fold: fold(place), class: 0, targets: Vec::new(), features, summary })
     };
     states.into_iter().enumerate().filter_map(point).collect()
@@ -163,7 +169,7 @@ impl Fit {
             targets: &it.targets,
             weight: split.weights[it.class] as f32,
         });
-        let classes = Linear::fit(&Vec::from_iter(weighted), PENALTY, stop)?;
+        let classes = Linear::fit(&Vec::from_iter(weighted), split.order.as_ref(), PENALTY, stop)?;
 
         let outlier_weight = rows.len() as f32 / outliers.len() as f32;
         let familiar = rows.iter().map(|it| Example {
@@ -177,7 +183,7 @@ impl Fit {
             weight: outlier_weight,
         });
         let familiarity = (!outliers.is_empty())
-            .then(|| Linear::fit(&Vec::from_iter(familiar.chain(foreign)), 1.0, stop));
+            .then(|| Linear::fit(&Vec::from_iter(familiar.chain(foreign)), None, 1.0, stop));
 
         let centres = if labeled.len() >= ROWS_FOR_A_CENTRE * split.labels.len() {
             split.labels.len()

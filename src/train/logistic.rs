@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::kernels::{Matrix, rows};
+use crate::model::ordinal::{self, Order};
 use crate::support::watch::Stop;
 
 const MAX_STEPS: usize = 300;
@@ -28,7 +29,12 @@ pub(super) struct Linear {
 impl Linear {
     /// Minimises the weighted cross-entropy plus `penalty` times half the squared norm of the weights.
     /// There must be at least one example.
-    pub fn fit(examples: &[Example], penalty: f32, stop: &Stop) -> Result<Self> {
+    pub fn fit(
+        examples: &[Example],
+        order: Option<&Order>,
+        penalty: f32,
+        stop: &Stop,
+    ) -> Result<Self> {
         let (width, classes) = (examples[0].features.len() + 1, examples[0].targets.len());
         // Centred features make the problem far better conditioned.
         let total: f32 = examples.iter().map(|it| it.weight).sum();
@@ -42,7 +48,9 @@ impl Linear {
         let centred = Vec::from_iter(centred);
         let x = Matrix::new(&centred, width);
 
-        let smoothness = largest_eigenvalue(x, examples, width) / 2.0 + penalty;
+        // The ordinal loss at most doubles the curvature.
+        let curvature = if order.is_some() { 1.0 } else { 0.5 };
+        let smoothness = curvature * largest_eigenvalue(x, examples, width) + penalty;
         let ratio = (penalty / smoothness).sqrt();
         let momentum = (1.0 - ratio) / (1.0 + ratio);
         let [mut weights, mut ahead, mut gradient] = [(); 3].map(|()| vec![0.0; classes * width]);
@@ -54,10 +62,8 @@ impl Linear {
                 let top = rows::largest(logits);
                 logits.iter_mut().for_each(|logit| *logit = (*logit - top).exp());
                 let total = rows::sum(logits);
-                logits
-                    .iter_mut()
-                    .zip(example.targets)
-                    .for_each(|(p, target)| *p = example.weight * (*p / total - target));
+                logits.iter_mut().for_each(|odds| *odds /= total);
+                ordinal::into_gradient(logits, example.targets, order, example.weight);
             }
             gradient.iter_mut().zip(&ahead).for_each(|(sum, weight)| *sum = penalty * weight);
             Matrix::new(&errors, classes).t().times(x).add_to(&mut gradient);

@@ -5,6 +5,7 @@ use candle_nn::ops::{log_softmax, softmax};
 
 use crate::model::Activation;
 use crate::model::options::Loss;
+use crate::model::ordinal::Order;
 
 impl Loss {
     /// Gives the Dirichlet strengths. A softmax has no evidence, so it gives the probabilities
@@ -36,6 +37,20 @@ impl Loss {
                 let variance = (&p * (1.0 - &p)?)?.broadcast_div(&(strength + 1.0)?)?;
                 self.brier(logits, targets)? + variance.sum_all()?
             }
+        }
+    }
+
+    /// Adds the ordinal loss to [`Self::fit_targets`]. The paper's loss stays as it was published.
+    pub(super) fn fit_in_order(
+        self,
+        logits: &Tensor,
+        targets: &Tensor,
+        order: Option<&Order>,
+    ) -> Result<Tensor> {
+        let fit = self.fit_targets(logits, targets)?;
+        match order.filter(|_| self != Self::Squared) {
+            Some(order) => fit + order.loss(&self.probabilities(logits)?.0, targets)?,
+            None => Ok(fit),
         }
     }
 

@@ -135,7 +135,7 @@ fn descend(
     let (micro_batch, is_padded) = (untrained.micro_batch, untrained.is_padded);
     let mut learner = runtime.run(watch, |_| {
         let model = TrainableModel::new(untrained, hidden_size, split.labels.len(), options)?;
-        Learner::new(model, options, micro_batch, is_padded)
+        Ok(Learner::new(model, options, micro_batch, is_padded)?.with_order(split.order.clone()))
     })?;
     fit::fit(&mut learner, split, &*tokenizer, options, runtime, watch)?;
     runtime.run(watch, |_| learner.into_model().finish())
@@ -156,15 +156,10 @@ fn store(
 
 fn remark_on_outliers(method: TrainingMethod, split: &Split, watch: &dyn Watch) {
     let has_outliers = !split.training_outliers.is_empty() || !split.validation_outliers.is_empty();
-    match (method.uses_outliers(), has_outliers) {
-        (true, false) => watch.notice(
-            "no outliers were given: the model learns nothing of what foreign text looks like, \
-             so it will flag less of it, and no AUROC can be measured",
-        ),
-        (false, true) => watch.notice(&format!(
+    if has_outliers && !method.uses_outliers() {
+        watch.notice(&format!(
             "the method {method} ignores the outlier table in training, and only measures AUROC on it"
-        )),
-        _ => {}
+        ));
     }
 }
 

@@ -51,7 +51,10 @@ impl TrainingRecord {
             short_hashes,
             groups_below: group_column.as_ref().map_or(0, |_| least_key(&split.training)),
             group_column,
-            outliers_below: least_key(&split.training_outliers),
+            outliers_below: match split.texts.has_default_outliers {
+                true => u64::MAX,
+                false => least_key(&split.training_outliers),
+            },
         }
     }
 

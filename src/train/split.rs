@@ -6,6 +6,7 @@ use super::record::share_of;
 use crate::arch::TrainingRows;
 use crate::model::clean;
 use crate::model::options::{Freezing, Options};
+use crate::model::ordinal::Order;
 use crate::opinion::Labels;
 use crate::support::error::within_limit;
 use crate::support::sampling::evenly_spaced;
@@ -42,6 +43,7 @@ pub(super) struct Split {
     pub is_frozen: bool,
     pub texts: Texts,
     pub labels: Labels,
+    pub order: Option<Order>,
     /// The number of labeled rows, on both sides.
     pub rows: usize,
     pub training: Vec<Row>,
@@ -72,6 +74,8 @@ impl Split {
             training_outliers.sort_unstable();
             training_outliers.truncate(rows.clamp(FROZEN_OUTLIERS[0], FROZEN_OUTLIERS[1]));
             (Vec::new(), Vec::new())
+        } else if texts.has_default_outliers {
+            hold_out_both(&mut training, &mut Vec::new(), options)?
         } else {
             hold_out_both(&mut training, &mut training_outliers, options)?
         };
@@ -87,6 +91,7 @@ impl Split {
         Ok(Self {
             is_frozen,
             texts,
+            order: Order::of(&labels),
             labels,
             rows,
             training,
@@ -155,6 +160,10 @@ impl TrainingRows for Split {
 
     fn targets(&self, row: usize) -> Result<Vec<f32>> {
         self.texts.targets(&self.training[row], self.labels.len())
+    }
+
+    fn order(&self) -> Option<&Order> {
+        self.order.as_ref()
     }
 
     fn weight(&self, row: usize) -> usize {

@@ -13,6 +13,7 @@ mod metrics;
 mod mock_hub;
 mod opinion;
 mod options;
+mod ordinal;
 mod scoring;
 #[path = "../shared/mod.rs"]
 mod shared;

@@ -127,7 +127,6 @@ fn progress_is_reported_and_a_cancel_stops_the_run() {
     );
     let progress: Vec<_> = watch.progress.borrow().iter().map(|it| (it.stage, it.done)).collect();
     assert_eq!(progress, [1, 2, 3].map(|step| (Stage::Training, step)));
-    assert!(watch.notices.borrow().contains("no outliers were given"));
 }
 
 #[test]

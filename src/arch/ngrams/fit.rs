@@ -11,6 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use super::features::{IS_TOKEN, features};
 use super::table::Table;
 use crate::arch::Setup;
+use crate::model::ordinal::{self, Order};
 use crate::support::sampling::evenly_spaced;
 use crate::{Error, Result};
 
@@ -72,7 +73,7 @@ pub(crate) fn fit(setup: &Setup, recipe: &Recipe) -> Result<Table> {
         }
         let features = features(&rows.text(row)?);
         learner.read(&features, || false);
-        learner.learn_classes(&rows.targets(row)?, rows.weight(row) as f32);
+        learner.learn_classes(&rows.targets(row)?, rows.order(), rows.weight(row) as f32);
         learner.learn_familiarity(true, 1.0);
         if options.method.uses_off_manifold() {
             learner.read(&features, || random.random_bool(UNKNOWN_SHARE));
@@ -161,7 +162,7 @@ impl Learner {
         self.inputs.extend(unknown.into_iter().chain([(table.bias_row(), 1.0)]));
     }
 
-    fn learn_classes(&mut self, targets: &[f32], weight: f32) {
+    fn learn_classes(&mut self, targets: &[f32], order: Option<&Order>, weight: f32) {
         let mut errors = vec![0.0; targets.len()];
         for &(row, value) in &self.inputs {
             let weights = self.table.weights(row);
@@ -170,10 +171,8 @@ impl Learner {
         let top = errors.iter().copied().fold(f32::NEG_INFINITY, f32::max);
         errors.iter_mut().for_each(|logit| *logit = (*logit - top).exp());
         let total: f32 = errors.iter().sum();
-        errors
-            .iter_mut()
-            .zip(targets)
-            .for_each(|(odds, target)| *odds = weight * (*odds / total - target));
+        errors.iter_mut().for_each(|odds| *odds /= total);
+        ordinal::into_gradient(&mut errors, targets, order, weight);
         self.descend(0, &errors, true);
     }
 

@@ -58,7 +58,13 @@ fn enn_train(
 
     let source = rows.source();
     let run = Run::start(call, &model, &source)?;
-    let mut corpus = run.step("reading", |_| rows.read(outliers.as_ref()))?;
+    let mut corpus = run.step("reading", |_| {
+        let mut corpus = rows.read(outliers.as_ref())?;
+        if outliers.is_none() && options.method.uses_outliers() {
+            corpus.add_default_outliers()?;
+        }
+        Ok(corpus)
+    })?;
     corpus.describe(TableFacts { label_column, group_column, hints, deployed_labels });
     let trained = run.step("loading", |watch| {
         Ok(train::train(corpus, backbone.fetch(watch)?, &options, &runtime, watch)?)

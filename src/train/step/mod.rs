@@ -17,6 +17,7 @@ use super::loss::cross_entropy;
 use crate::arch::{AdaptiveBudget, TokenBudget};
 use crate::model::Batch;
 use crate::model::options::{Loss, Options, TrainingMethod, Updates};
+use crate::model::ordinal::Order;
 use crate::support::watch::Stop;
 use crate::{Error, Result};
 
@@ -48,6 +49,7 @@ enum Input<'a> {
 pub struct Learner {
     model: TrainableModel,
     options: Options,
+    order: Option<Order>,
     adam: Adam,
     random: ChaCha8Rng,
     /// Each parameter's gradient, accumulated since the last update. It is empty just after an
@@ -71,12 +73,17 @@ impl Learner {
             adam: Adam::new(model.parameters())?,
             model,
             options: options.clone(),
+            order: None,
             random: ChaCha8Rng::seed_from_u64(!options.seed),
             gradients: Vec::new(),
             budget: AdaptiveBudget::new(budget),
             micro_batch_tokens: budget.0,
             is_padded,
         })
+    }
+
+    pub fn with_order(self, order: Option<Order>) -> Self {
+        Self { order, ..self }
     }
 
     pub fn model(&self) -> &TrainableModel {
@@ -149,7 +156,11 @@ impl Learner {
                 self.differentiate(micro_batch, Input::Words, stop, |learner, logits| {
                     let vacuity = (loss.vacuity(logits)?
                         * (beta_in_share * learner.beta_in(logits.dim(1)?)))?;
-                    (loss.fit_targets(logits, &targets(micro_batch, logits)?)? + vacuity)?
+                    (loss.fit_in_order(
+                        logits,
+                        &targets(micro_batch, logits)?,
+                        learner.order.as_ref(),
+                    )? + vacuity)?
                         / labeled.len() as f64
                 })?;
             self.accumulate(&gradients, Input::Words)?;
