@@ -11,11 +11,11 @@ import time
 
 from common import load, psql, show, spread, timed
 
-ROUNDS = 5
+ROUNDS = 3
 INSERT_SECONDS = 2
 IDLE_ROWS = 10_000_000
 # Each model, with as many rows as it scores in a few seconds.
-MODELS = {"sentiment": 4_000, "sentiment_fast": 100_000}
+MODELS = {"sentiment": 2_000, "sentiment_fast": 100_000}
 QUIETLY = "SET client_min_messages = warning"
 REVIEW = "The room was clean and quiet, but breakfast was cold and the staff were slow to help."
 HAS_NO_WORKER = "SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'pg_enn watcher'"
@@ -24,7 +24,7 @@ IS_RENEWED = "SELECT renewed_for IS NOT NULL FROM enn.watch_entry"
 
 def wait_until(condition: str) -> None:
     while psql(condition) != [["t"]]:
-        time.sleep(0.25)
+        time.sleep(0.5)
 
 
 def new_table() -> None:

@@ -147,6 +147,27 @@ fn it_serves_partitions_several_texts_and_several_columns() {
 }
 
 #[test]
+fn an_array_of_opinions_is_scored_cleared_and_converted() {
+    let mut db = with_inbox(Db::new());
+    db.run(
+        "ALTER TABLE inbox ADD ops opinion[];
+         UPDATE inbox SET ops = CASE id WHEN 1 THEN enn_opinions('{good, awful}', 'm')
+                                        WHEN 2 THEN enn_opinions('{good, NULL}', 'm')
+                                        WHEN 3 THEN '{}'
+                                        WHEN 4 THEN enn_opinions('{good}', 'm') || enn_opinion('', 'sentiment_fast') END",
+    );
+    db.fails("CALL enn_watch('inbox', 'body', 'ops')", "42P08", "\"sentiment_fast\"");
+    db.run("CALL enn_watch('inbox', 'body', 'ops', 'm')");
+    let are_current = "SELECT bool_and(ops IS NOT DISTINCT FROM enn_opinions(
+                           CASE id WHEN 1 THEN '{good, awful}' ELSE ARRAY[body] END, 'm')) FROM inbox";
+    until(&mut db, are_current);
+    db.holds("UPDATE inbox SET body = 'cold' WHERE id = 6 RETURNING ops IS NULL");
+    db.holds("UPDATE inbox SET ops = ops || ops WHERE id = 7 RETURNING ops IS NULL");
+    db.run("CALL enn_calibrate('m', 'labeled', 'shop')");
+    until(&mut db, are_current);
+}
+
+#[test]
 fn what_cannot_be_watched_is_refused() {
     let mut db = with_inbox(Db::new());
     db.run(

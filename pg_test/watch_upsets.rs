@@ -75,6 +75,39 @@ fn a_row_that_fails_or_is_locked_stops_no_other_and_is_not_tried_for_ever() {
 }
 
 #[test]
+fn a_revoked_right_to_the_table_shows_and_a_new_owner_ends_the_askers_rights() {
+    let mut db = with_inbox(Db::new());
+    let (ann, bob) = (db.role("ann", ""), db.role("bob", ""));
+    db.run(&format!(
+        "GRANT CREATE ON SCHEMA public TO {ann}; ALTER TABLE inbox OWNER TO {ann};
+         REVOKE UPDATE ON inbox FROM {ann}; DELETE FROM inbox WHERE id > 20; SELECT enn_grant('m', 'public')"
+    ));
+    db.session_as(&ann).run(WATCH);
+    until_error(&mut db, "permission denied for table inbox");
+    db.run(&format!("ALTER TABLE inbox OWNER TO {bob}; GRANT ALL ON inbox TO {bob}"));
+    until_error(&mut db, "must be owner");
+    assert_eq!(db.text("SELECT count(op) FROM inbox"), "0");
+}
+
+#[test]
+fn a_slow_trigger_makes_the_batches_smaller() {
+    let mut db = with_inbox(Db::new());
+    db.run(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM pg_sleep(0.02); NEW.views := txid_current(); RETURN NEW;
+         END $$;
+         CREATE TRIGGER dawdle BEFORE UPDATE ON inbox FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    );
+    db.run(WATCH);
+    until(&mut db, "SELECT count(op) > 50 FROM inbox");
+    // No more than 25 rows fit in half a second.
+    db.holds(
+        "SELECT count(*) <= 25 FROM inbox WHERE op IS NOT NULL GROUP BY views ORDER BY views OFFSET 1 LIMIT 1",
+    );
+    db.run("DROP TABLE inbox");
+}
+
+#[test]
 fn a_dump_carries_it_and_one_that_lacks_a_part_restores_too() {
     let mut db = with_inbox(Db::new());
     db.run("ALTER TABLE inbox DROP id; CREATE TABLE second AS TABLE inbox; CREATE TABLE gone (LIKE inbox)");

@@ -4,6 +4,10 @@ CREATE FUNCTION enn.stamp(opinion) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_stamp';
 COMMENT ON FUNCTION enn.stamp(opinion) IS 'the fingerprint, version and model that made an opinion';
 
+CREATE FUNCTION enn.stamp(opinion[]) RETURNS text
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_common_stamp';
+COMMENT ON FUNCTION enn.stamp(opinion[]) IS 'the stamp that all of these opinions have';
+
 CREATE PROCEDURE enn_watch(
     target regclass, text_column text, opinion_column text, model text DEFAULT NULL)
     LANGUAGE c AS 'MODULE_PATHNAME';

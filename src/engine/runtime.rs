@@ -45,6 +45,8 @@ pub struct Runtime {
     hardware: Hardware,
     /// The reason why the choice `auto` fell back to the CPU.
     why_no_gpu: Option<String>,
+    /// Whether its threads give way to the machine's other work.
+    is_in_background: bool,
     pool: OnceCell<ThreadPool>,
     /// The stop of each piece of work that is on the pool, and a signal for when one ends.
     working: (Mutex<Vec<Stop>>, Condvar),
@@ -103,6 +105,7 @@ impl Runtime {
             threads: threads.max(1),
             hardware: Hardware { device, precision, gpu_bytes: usize::MAX },
             why_no_gpu,
+            is_in_background: false,
             pool: OnceCell::new(),
             working: Default::default(),
         })
@@ -110,6 +113,10 @@ impl Runtime {
 
     pub fn with_gpu_bytes(self, gpu_bytes: usize) -> Self {
         Self { hardware: Hardware { gpu_bytes, ..self.hardware }, ..self }
+    }
+
+    pub fn in_background(self, is_in_background: bool) -> Self {
+        Self { is_in_background, ..self }
     }
 
     pub(crate) fn hardware(&self) -> &Hardware {
@@ -186,8 +193,10 @@ impl Runtime {
     }
 
     fn pool(&self) -> Result<&ThreadPool> {
+        let start = if self.is_in_background { os::yield_to_other_threads } else { || () };
         let builder = || {
             ThreadPoolBuilder::new()
+                .start_handler(move |_| start())
                 .num_threads(self.threads)
                 .stack_size(8 << 20)
                 .thread_name(|i| format!("pg_enn {i}"))

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Once;
 use std::time::Duration;
 
+use super::catalog::watcher;
 use super::error::Result;
 use super::server::local::backend_local;
 use super::server::{report, session};
@@ -37,7 +38,8 @@ pub fn current() -> Result<Rc<Runtime>> {
     if let Some((_, runtime)) = CURRENT.with(|it| it.borrow().clone()).filter(|it| it.0 == key) {
         return Ok(runtime);
     }
-    let runtime = Rc::new(Runtime::new(threads, device, precision)?.with_gpu_bytes(gpu_bytes));
+    let runtime = Runtime::new(threads, device, precision)?.with_gpu_bytes(gpu_bytes);
+    let runtime = Rc::new(runtime.in_background(watcher::is_this_process()));
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| session::before_exit(stop_work));
     CURRENT.with(|current| current.replace(Some((key, Rc::clone(&runtime)))));

@@ -60,6 +60,8 @@ impl Relation {
                                OR typoutput = ANY ('{int2out, int4out, int8out}'::regproc[]) THEN 'discrete'
                              WHEN typoutput = ANY ('{float4out, float8out, numeric_out}'::regproc[]) THEN 'number'
                              WHEN typoutput = 'enn.opinion_out'::regproc THEN 'opinion'
+                             WHEN (SELECT typoutput FROM pg_type WHERE oid = t.typelem) = 'enn.opinion_out'::regproc
+                                 THEN 'opinions'
                              ELSE 'other' END,
                         coalesce(nullif(typbasetype, 0), atttypid)
                  FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
@@ -135,9 +137,18 @@ impl Relation {
     pub fn opinion_column(&self, name: &str) -> Result<&Column> {
         self.column_of(name, &["opinion"], "opinion")
     }
+
+    /// A column that holds an opinion, or an array of them.
+    pub fn opinions_column(&self, name: &str) -> Result<&Column> {
+        self.column_of(name, &["opinion", "opinions"], "opinion")
+    }
 }
 
 impl Column {
+    pub fn is_array_of_opinions(&self) -> bool {
+        self.kind == "opinions"
+    }
+
     /// An expression for as much of this column of `t` as any model reads.
     fn body(&self) -> String {
         format!("pg_catalog.substr({}, 1, {MAX_TEXT_BYTES})", self.as_text())

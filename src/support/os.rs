@@ -27,6 +27,15 @@ pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
 
+/// Gives the calling thread a tenth of another's share of a core that both want.
+pub fn yield_to_other_threads() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it only changes a priority, which on Linux is the thread's own.
+    unsafe {
+        libc::nice(10);
+    }
+}
+
 /// This hands freed memory back to the system when it is dropped. Declare it first in work that
 /// needs much more memory than the process will go on to need, so that it is dropped last.
 pub struct ReleaseMemory;

@@ -47,15 +47,18 @@ pub struct Batch<'a> {
     version: &'a Version,
     stamp: String,
     deadline: Option<Instant>,
-    /// The opinion of each text that was scored.
-    scored: HashMap<String, Opinion>,
+    /// The opinions of each text that was scored.
+    scored: HashMap<String, Opinions>,
 }
+
+/// All that a version says of one text. A classifier gives one opinion.
+type Opinions = Vec<Opinion>;
 
 struct Row {
     place: Place,
     body: String,
-    /// Its stored opinion with the new calibration, if the same weights made that.
-    converted: Option<Opinion>,
+    /// Its stored opinions with the new calibration, if the same weights made them.
+    converted: Option<Opinions>,
 }
 
 impl<'a> Batch<'a> {
@@ -77,7 +80,7 @@ impl<'a> Batch<'a> {
             let rows = self.read(places, &mut outcome)?;
             self.score(&rows)?;
             let (ready, unreached): (Vec<_>, Vec<_>) =
-                rows.into_iter().partition(|row| self.opinion(row).is_some());
+                rows.into_iter().partition(|row| self.opinions(row).is_some());
             outcome.unreached.extend(unreached.iter().map(|row| row.place));
             let missed = self.write(&ready, &mut outcome)?;
 
@@ -88,7 +91,7 @@ impl<'a> Batch<'a> {
             }
             let rows = self.read(&moved, &mut outcome)?;
             let (ready, edited): (Vec<_>, Vec<_>) =
-                rows.into_iter().partition(|row| self.opinion(row).is_some());
+                rows.into_iter().partition(|row| self.opinions(row).is_some());
             let missed = self.write(&ready, &mut outcome)?;
             outcome.lost += edited.len() + missed.len();
             Ok(outcome)
@@ -112,10 +115,10 @@ impl<'a> Batch<'a> {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        let Target { body, opinion, .. } = self.target;
         let sql = format!(
-            "SELECT t.ctid::pg_catalog.text, {body}, pg_catalog.textin(enn.opinion_out(t.{opinion}))
-             FROM {} AS t WHERE {} AND {}",
+            "SELECT t.ctid::pg_catalog.text, {}, {} FROM {} AS t WHERE {} AND {}",
+            self.target.body,
+            self.target.opinions_as_lines(),
             self.rows.table,
             self.at(places),
             self.target.is_stale(),
@@ -126,24 +129,29 @@ impl<'a> Batch<'a> {
         })?;
         outcome.lost += places.len().saturating_sub(rows.len());
         let row = |(place, body, stored): (Place, String, Option<Bounded<_>>)| {
-            let converted = stored.map(|it| self.converted(&it.0.parse()?)).transpose()?;
+            let converted = stored.map(|it| self.converted(&it.0)).transpose()?;
             Ok(Row { place, body, converted: converted.flatten() })
         };
         rows.into_iter().map(row).collect()
     }
 
-    fn converted(&self, stored: &Opinion) -> Result<Option<Opinion>> {
-        let is_alike = recalibration::can_recalibrate(stored, self.version)?;
-        is_alike.then(|| recalibration::recalibrated(stored, self.version)).transpose()
+    /// An empty line stands for NULL, and so it has to be scored.
+    fn converted(&self, lines: &str) -> Result<Option<Opinions>> {
+        let convert = |line: &str| {
+            let Ok(stored) = line.parse::<Opinion>() else { return Ok(None) };
+            let is_alike = recalibration::can_recalibrate(&stored, self.version)?;
+            is_alike.then(|| recalibration::recalibrated(&stored, self.version)).transpose()
+        };
+        lines.split('\n').map(convert).collect()
     }
 
-    fn opinion<'b>(&'b self, row: &'b Row) -> Option<&'b Opinion> {
+    fn opinions<'b>(&'b self, row: &'b Row) -> Option<&'b Opinions> {
         row.converted.as_ref().or_else(|| self.scored.get(&row.body))
     }
 
     /// Scores the rows that have no opinion yet, until the deadline but at least some.
     fn score(&mut self, rows: &[Row]) -> Result<()> {
-        let waiting = rows.iter().filter(|row| self.opinion(row).is_none());
+        let waiting = rows.iter().filter(|row| self.opinions(row).is_none());
         let mut texts = &Vec::from_iter(waiting.map(|row| row.body.as_str()))[..];
         let is_late = || self.deadline.is_some_and(|deadline| Instant::now() > deadline);
         while !texts.is_empty() && (self.scored.is_empty() || !is_late()) {
@@ -154,7 +162,7 @@ impl<'a> Batch<'a> {
                 has_room
             };
             let (now, later) = texts.split_at(texts.iter().take(at_once).take_while(fits).count());
-            let opinions = scorer::opinions(self.version, now)?;
+            let opinions = scorer::opinions(self.version, now)?.into_iter().map(|it| vec![it]);
             self.scored.extend(now.iter().map(|&text| text.to_owned()).zip(opinions));
             texts = later;
         }
@@ -180,11 +188,16 @@ impl<'a> Batch<'a> {
             return Ok(missed);
         }
         // A look-up by place needs no join, which the planner could make quadratic.
-        let entry = |row: &Row| Some((row.place.to_string(), self.opinion(row)?.to_string()));
+        let entry = |row: &Row| {
+            let lines = Vec::from_iter(self.opinions(row)?.iter().map(Opinion::to_string));
+            Some((row.place.to_string(), lines.join("\n")))
+        };
         let by_place = serde_json::Value::from_iter(rows.iter().filter_map(entry)).to_string();
+        let value = self.target.value_of_lines(
+            "pg_catalog.jsonb_object_field_text($2::pg_catalog.jsonb, t.ctid::pg_catalog.text)",
+        );
         let update = format!(
-            "UPDATE {table} AS t SET {column} = enn.opinion_in(pg_catalog.textout(
-                 pg_catalog.jsonb_object_field_text($2::pg_catalog.jsonb, t.ctid::pg_catalog.text)))
+            "UPDATE {table} AS t SET {column} = {value}
              WHERE {} RETURNING t.ctid::pg_catalog.text, (enn.stamp(t.{column}) {EQUALS} $1) IS TRUE",
             self.at(&free)
         );

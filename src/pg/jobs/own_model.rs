@@ -67,9 +67,12 @@ fn makers(target: &Target) -> Result<Vec<String>> {
     let schema =
         "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_enn'";
     let schema = catalog::execute(schema, &[], |row| row.get::<String>(0))?.concat();
-    let maker = format!("{schema}.enn_model(t.{}::{schema}.opinion)", target.opinion);
+    let column = format!("t.{}", target.opinion);
+    let each = if target.is_array { format!("pg_catalog.unnest({column})") } else { column };
+    let maker = format!("{schema}.enn_model(opinion::{schema}.opinion)");
     let find = format!(
-        "SELECT {maker} FROM {} AS t WHERE {maker} OPERATOR(pg_catalog.<>) $1 LIMIT 1",
+        "SELECT {maker} FROM (SELECT {each} AS opinion FROM {} AS t) AS opinions
+         WHERE {maker} OPERATOR(pg_catalog.<>) $1 LIMIT 1",
         target.name
     );
     let other_than = |model: &str| spi::execute(&find, &[&model], |row| row.get::<String>(0));

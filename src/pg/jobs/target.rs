@@ -7,6 +7,7 @@ use pgrx::pg_sys::Oid;
 use crate::opinion::{Opinion, Origin};
 use crate::pg::catalog;
 use crate::pg::error::{Code, Error, Result};
+use crate::pg::server::array::Array;
 use crate::pg::server::call::export;
 use crate::pg::server::text::Bounded;
 use crate::pg::server::{relation, session, spi};
@@ -24,6 +25,8 @@ pub struct Target {
     pub name: String,
     /// The name of the opinion column, quoted.
     pub opinion: String,
+    /// Whether that column is an array, which holds all of a model's opinions of a text.
+    pub is_array: bool,
     /// An expression for the text of the row `t`.
     pub body: String,
     has_text: String,
@@ -48,13 +51,29 @@ enum Route {
 impl Target {
     pub fn open(oid: Oid, text_columns: &str, opinion_column: &str) -> Result<Self> {
         let table = Relation::open(oid)?;
-        Ok(Self {
-            oid,
-            body: table.body(text_columns)?,
-            has_text: table.has_text(text_columns)?,
-            opinion: table.opinion_column(opinion_column)?.sql_name.clone(),
-            name: table.sql_name,
-        })
+        let (body, has_text) = (table.body(text_columns)?, table.has_text(text_columns)?);
+        let column = table.opinions_column(opinion_column)?;
+        let (opinion, is_array) = (column.sql_name.clone(), column.is_array_of_opinions());
+        Ok(Self { oid, name: table.sql_name, opinion, is_array, body, has_text })
+    }
+
+    /// An expression for the opinions of the row `t` as text, one on each line.
+    pub fn opinions_as_lines(&self) -> String {
+        match self.is_array {
+            true => format!("pg_catalog.array_to_string(t.{}, '\n', '')", self.opinion),
+            false => format!("pg_catalog.textin(enn.opinion_out(t.{}))", self.opinion),
+        }
+    }
+
+    /// An expression for the column's value, given one for such lines.
+    pub fn value_of_lines(&self, lines: &str) -> String {
+        match self.is_array {
+            true => format!(
+                "ARRAY(SELECT enn.opinion_in(pg_catalog.textout(line))
+                       FROM pg_catalog.string_to_table({lines}, '\n') AS line)"
+            ),
+            false => format!("enn.opinion_in(pg_catalog.textout({lines}))"),
+        }
     }
 
     /// A condition that holds if the row `t` needs an opinion. `$1` is the version's [`stamp`].
@@ -151,8 +170,20 @@ pub fn stamp(origin: &Origin) -> String {
     format!("{} {} {}", origin.fingerprint(), origin.version(), origin.model())
 }
 
-export!(enn_stamp);
+export!(enn_stamp, enn_common_stamp);
 
 fn enn_stamp(opinion: Opinion) -> Result<Option<String>> {
     Ok(opinion.origin().map(stamp))
+}
+
+fn enn_common_stamp(opinions: Array<Opinion>) -> Result<Option<String>> {
+    let mut common = None;
+    for opinion in opinions.elements() {
+        let own = opinion?.as_ref().and_then(Opinion::origin).map(stamp);
+        if own.is_none() || common.is_some() && common != own {
+            return Ok(None);
+        }
+        common = own;
+    }
+    Ok(common)
 }

@@ -24,13 +24,16 @@ pub const LINGER: Duration = Duration::from_secs(5);
 /// A row that failed waits longer than that, so it keeps no worker alive.
 const FAILURE_PAUSE: Duration = LINGER.saturating_mul(2);
 
-const BATCH_ROWS: usize = 1000;
+const MAX_BATCH_ROWS: usize = 1000;
 
-/// A batch scores for about this long, which is how long DDL waits for it.
+/// The first batch is small, since a table's own triggers may take any time for a row.
+const FIRST_BATCH_ROWS: usize = 50;
+
+/// A batch takes about this long, which is how long DDL waits for it.
 const BATCH_TIME: Duration = Duration::from_millis(500);
 
 /// The rows that one query takes from the queue.
-const QUEUED_ROWS: usize = 10 * BATCH_ROWS;
+const QUEUED_ROWS: usize = 10 * MAX_BATCH_ROWS;
 
 /// With more rows set aside than this, the fault is not in single rows, and the watch pauses.
 const MAX_SET_ASIDE: usize = 10_000;
@@ -40,6 +43,8 @@ pub enum State {
     Idle,
     /// There is work that no trigger will announce, such as a row that is locked now.
     Waiting,
+    /// It has just scored the last rows of the queue.
+    CaughtUp,
     Working,
 }
 
@@ -50,6 +55,8 @@ pub struct Progress {
     saw_whole_queue: bool,
     renewal: Option<Renewal>,
     is_renewals_turn: bool,
+    /// As many rows as the last batch would have done in its time.
+    batch_rows: Option<usize>,
     locked: SetAside,
     failed: SetAside,
 }
@@ -82,7 +89,9 @@ impl Progress {
                 stage == Stage::Working && (!self.is_renewals_turn || self.queue.is_empty());
             if self.is_renewals_turn || !self.queue.is_empty() {
                 self.score_batch(entry, &column, &version)?;
-                return Ok(State::Working);
+                let is_done = self.queue.is_empty() && self.saw_whole_queue;
+                let has_more = !is_done || stage == Stage::Working;
+                return Ok(if has_more { State::Working } else { State::CaughtUp });
             }
             Ok(if stage == Stage::AwaitsWriters { State::Waiting } else { self.resting_state() })
         })
@@ -154,7 +163,8 @@ impl Progress {
     fn score_batch(&mut self, entry: &Entry, column: &Column, version: &Version) -> Result<()> {
         let mut renewal = self.renewal.as_mut().filter(|_| self.is_renewals_turn);
         let backlog = renewal.as_mut().map_or(&mut self.queue, |renewal| &mut renewal.backlog);
-        let Some((part, places)) = backlog.take(BATCH_ROWS) else { return Ok(()) };
+        let batch_rows = self.batch_rows.unwrap_or(FIRST_BATCH_ROWS);
+        let Some((part, places)) = backlog.take(batch_rows) else { return Ok(()) };
         let Some(rows) = column.target.rows_of(&part)? else { return Ok(()) };
         // A model that cannot be opened is no row's fault.
         scorer::of(version)?;
@@ -167,6 +177,8 @@ impl Progress {
         run_around_failures(&mut batch, &places, &mut outcome, &mut failure)?;
         let time_per_row =
             started.elapsed() / (places.len() - outcome.unreached.len()).max(1) as u32;
+        let in_time = BATCH_TIME.div_duration_f64(time_per_row) as usize;
+        self.batch_rows = Some(in_time.clamp(1, MAX_BATCH_ROWS));
 
         backlog.push(&part, outcome.unreached);
         self.locked.add(part.oid, &outcome.locked, time_per_row);

@@ -48,7 +48,8 @@ fn enn_queue_row(call: &Call) -> Result<NewRow> {
         if texts.iter().any(|&text| trigger.was_changed(text)) {
             return Ok(true);
         }
-        // The statement's own opinion stays if the deployed version made it.
+        // The statement's own opinion stays if the deployed version made it. An array never does,
+        // since it may lack some of the model's opinions.
         if watcher::is_this_process() || !(trigger.is_insert() || trigger.was_changed(*opinion)) {
             return Ok(false);
         }

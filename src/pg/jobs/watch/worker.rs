@@ -40,9 +40,10 @@ fn enn_keep_watch([database, tablespace]: watcher::Job) -> Result<()> {
     loop {
         let started = Instant::now();
         let state = watches.round()?;
-        if state == State::Working {
+        if state >= State::CaughtUp {
             last_work = Instant::now();
-            worker::sleep(Duration::ZERO);
+            // New rows gather meanwhile, or a steady writer would keep a core busy with tiny batches.
+            worker::sleep(if state == State::CaughtUp { POLL } else { Duration::ZERO });
         } else if state == State::Waiting || last_work.elapsed() < LINGER {
             worker::sleep(POLL.max(started.elapsed() * PAUSE_RATIO).min(LINGER));
         } else {
