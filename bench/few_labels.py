@@ -1,7 +1,8 @@
 """Small tables beside the frozen encoder and scikit-learn; rounds of enn_suggest; sets of labels.
 
-Arguments: parts to run, out of tasks, suggest and sets; none for those three. The parts settings and
-sizes show how the penalty and the size of a small table were chosen, on other data than the rest.
+Arguments: parts to run, out of tasks, suggest, sets, accept and mislabeled; none for those five. The parts
+settings and sizes show how the penalty and the size of a small table were chosen, on other data than the
+rest, and stars compares the ordinal loss with the plain one.
 """
 
 import subprocess
@@ -161,6 +162,96 @@ def sets() -> None:
     show(["Task", "Holds the true label", "Mean size", "Has one label", "Accuracy of those"], rows)
 
 
+def routing_tasks() -> dict[str, tuple[str, str]]:
+    """Rows to train on, and other labeled rows."""
+    tweets = f"SELECT id, text, label FROM {load('airline_tweets/all')} ORDER BY md5(text), id"
+    return {
+        "banking77": (load("banking77/train"), load("banking77/test")),
+        "airline_tweets": (
+            view("tweets_train", f"{tweets} LIMIT 4000"),
+            view("tweets_other", f"{tweets} OFFSET 4000 LIMIT 4000"),
+        ),
+    }
+
+
+def accept(draws: int = 200, held_out: int = 1000) -> None:
+    """The other rows are the population, and each draw from them stands for the held-out rows."""
+    bounds, rows = (0.01, 0.02, 0.05), []
+    for name, (labeled, other) in routing_tasks().items():
+        train(name, labeled)
+        population = scored(name, other)
+        [[size]] = psql(f"SELECT count(*) FROM {population}")
+        psql(
+            QUIET,
+            "DROP TABLE IF EXISTS numbered, drawn",
+            f"CREATE TABLE numbered AS SELECT row_number() OVER (ORDER BY id), op, label FROM {population}",
+            "CREATE TABLE drawn (op opinion, label text)",
+        )
+        found = []
+        for seed in range(draws):
+            places = np.random.default_rng(seed).integers(1, int(size) + 1, held_out).tolist()
+            found.append(
+                psql(
+                    QUIET,
+                    "TRUNCATE drawn",
+                    f"INSERT INTO drawn SELECT op, label FROM unnest(ARRAY{places}) AS row_number JOIN numbered USING (row_number)",
+                    f"CALL enn_calibrate('drawn', 'drawn', NULL, 'op', from_model => '{name}')",
+                    f"""SELECT avg(accepted::int), coalesce(avg((enn_label(op) <> label)::int) FILTER (WHERE accepted) > bound, false)::int
+                        FROM unnest(ARRAY{list(bounds)}) AS bound, LATERAL (
+                            SELECT *, enn_accept(enn_recalibrate(op, 'drawn'), bound) AS accepted FROM numbered OFFSET 0) AS rows
+                        GROUP BY bound ORDER BY bound""",
+                )
+            )
+        means = 100 * np.array(found, float).mean(0)
+        rows.append([name, *(f"{kept:.0f} / {exceeded:.1f}" for kept, exceeded in means)])
+    show(["Kept / draws over the bound", *map(str, bounds)], rows)
+
+
+def mislabeled(planted: int = 40) -> None:
+    """Gives some of 2,000 training rows the label of another row, and asks for as many suspects."""
+    table = some_rows(load("banking77/train"), 2000)
+    others = (
+        f"SELECT label FROM {table} WHERE label <> t.label ORDER BY md5(id || ' ' || t.id) LIMIT 1"
+    )
+    psql(f"""CREATE TABLE IF NOT EXISTS planted AS
+        SELECT id, text, is_planted, CASE WHEN is_planted THEN ({others}) ELSE label END AS label
+        FROM (SELECT *, row_number() OVER (ORDER BY md5(id::text)) <= {planted} AS is_planted FROM {table}) AS t""")
+    rows = []
+    for model, backbone in {"planted_encoder": None, "planted_ngrams": "ngrams"}.items():
+        train(model, "planted", backbone)
+        [[ours], [plain]] = psql(
+            f"""SELECT sum(is_planted::int) FROM enn_mislabeled('{model}', 'planted', {planted}, key_column => 'id')
+                JOIN planted ON key = id::text""",
+            f"""SELECT sum(is_planted::int) FROM (SELECT is_planted FROM planted
+                ORDER BY enn_probability(enn_opinion(text, '{model}'), label) LIMIT {planted}) AS worst""",
+        )
+        rows.append([model, ours, plain])
+    show([f"Found of {planted}", "enn_mislabeled", "By the model's own probability"], rows)
+
+
+def stars() -> None:
+    """Letters in place of the stars turn the ordinal loss off."""
+    rows = []
+    for kind in ("airlines", "amazon_devices", "employers"):
+        reviews = f"FROM {load(f'dev_reviews/{kind}')} ORDER BY md5(text), id"
+        for backbone, size in (("ngrams", "OFFSET 300"), (None, "OFFSET 300 LIMIT 100")):
+            row = [f"{kind}, {backbone or 'frozen'}"]
+            for label in ("chr(64 + stars)", "stars::text"):
+                view("rated", f"SELECT left(text, 300) AS text, {label} AS label {reviews} {size}")
+                psql(
+                    QUIET,
+                    f"""CALL train_enn('rated', 'rated', backbone => nullif('{backbone or ""}', ''),
+                        options => '{{"deploy": "always", "keep_versions": 1}}')""",
+                )
+                [[error, accuracy]] = psql(f"""
+                    SELECT round(avg(abs(ascii(guess) - ascii(label))), 2), round(100 * avg((guess = label)::int), 1)
+                    FROM (SELECT {label} AS label, enn_label(enn_opinion(left(text, 300), 'rated')) AS guess
+                          {reviews} LIMIT 300) AS judged""")
+                row.append(f"{error} / {accuracy}")
+            rows.append(row)
+    show(["Stars off / accuracy", "Plain", "Ordinal"], rows)
+
+
 def development_tasks() -> dict[str, tuple[str, str]]:
     """A pool to draw from, and other rows to judge on."""
     questions = f"SELECT text, split_part(label, ':', 1) AS label FROM {load('trec50/train')} ORDER BY md5(text)"
@@ -188,13 +279,24 @@ def settings() -> None:
 
 
 def sizes() -> None:
+    """Both sides train on as many rows of each label."""
+    tasks = development_tasks()
+    some = "WHERE abs(hashtext(label)) % 8 = 0"
+    intents = (f"SELECT * FROM {load(f'clinc150/{part}')} {some}" for part in ("train", "dev"))
+    tasks["clinc150"] = (view("intents_pool", next(intents)), view("intents_dev", next(intents)))
     rows = []
-    for name, (pool, test) in development_tasks().items():
-        for size in (1500,) if name == "clinc150" else (250, 600):
-            row = [f"{name}, {size} rows"]
+    for name, each in {
+        "clinc150": (30, 100),
+        "trec6": (30, 60, 150),
+        "sst2": (125, 300, 750),
+    }.items():
+        pool, test = tasks[name]
+        for size in each:
+            row = [f"{name}, {size} rows a label"]
             for tuning in ("frozen", "adapter"):
-                seconds = fit(random_rows(pool, size, 0), f', "tuning": "{tuning}"')
+                seconds = fit(rows_per_label(pool, size, 0), f', "tuning": "{tuning}"')
                 row.append(f"{ours(test)[1]:.1f} in {seconds:.0f} s")
+            print(row, file=sys.stderr)
             rows.append(row)
     show(["Macro-F1", "Frozen", "Tuned"], rows)
 
@@ -210,8 +312,11 @@ if __name__ == "__main__":
         "tasks": tasks,
         "suggest": suggest,
         "sets": sets,
+        "accept": accept,
+        "mislabeled": mislabeled,
+        "stars": stars,
         "settings": settings,
         "sizes": sizes,
     }
-    for part in sys.argv[1:] or ["tasks", "suggest", "sets"]:
+    for part in sys.argv[1:] or ["tasks", "suggest", "sets", "accept", "mislabeled"]:
         parts[part]()

@@ -113,3 +113,78 @@ fn an_opinion_as_json_names_each_probability() {
          FROM enn_opinion('good kind', 'm') AS op, enn_json(op) AS j",
     );
 }
+
+#[test]
+fn accepted_rows_keep_their_bound_and_ten_rows_do_not_change_it() {
+    // The model gets over a fifth of these rows wrong, and even its surest are wrong in 13%.
+    let mut db = with_noisy_model();
+    let kept = "SELECT avg(enn_accept(op, 0.3)::int) > 0.9, bool_or(enn_accept(op, 0.05)),
+                       bool_or(enn_accept(op, 0.5) AND enn_is_ood(op))
+                FROM fresh";
+    assert_eq!(db.text(kept), "t|f|f");
+    db.holds(
+        "SELECT count(*) > 1000 AND avg((enn_label(op) <> label)::int) <= 0.2 FROM fresh WHERE enn_accept(op, 0.2)",
+    );
+    db.holds("SELECT enn_accept(NULL, 0.1) IS NULL AND NOT enn_accept(enn_opinion('', 'm'), 0.5)");
+    // 0.999 to the power of 2,995 is the first below 0.05.
+    db.fails("SELECT enn_accept(op, 0.001) FROM fresh", "55000", "needs 2995 held-out rows");
+    db.fails("SELECT enn_accept(op, 2) FROM fresh", "22023", "max_error");
+    db.fails("SELECT enn_accept(op, 0.1, 1) FROM fresh", "22023", "confidence");
+    db.run("CREATE VIEW ten AS SELECT * FROM fresh WHERE id < 20");
+    db.run("CALL enn_calibrate('m', 'ten', NULL)");
+    db.run("UPDATE fresh SET op = enn_recalibrate(op, 'm')");
+    assert_eq!(db.text(kept), "t|f|f");
+
+    // Rows that chance cannot explain replace the held-out ones, though they are fewer.
+    db.run(
+        "CREATE VIEW clean AS SELECT op, enn_label(op) AS label FROM fresh ORDER BY id LIMIT 110",
+    );
+    db.run("CALL enn_calibrate('m', 'clean', NULL, 'op')");
+    db.run("UPDATE fresh SET op = enn_recalibrate(op, 'm')");
+    assert_eq!(db.text(kept), "t|t|f");
+}
+
+#[test]
+fn planted_errors_are_found_though_the_model_learned_them_by_heart() {
+    let mut db = Db::with_task();
+    db.run(
+        "CREATE TABLE planted AS
+         SELECT id, text || ' ' || regexp_replace(md5(id::text), '(..)', '\\1 ', 'g') AS text,
+                (id % 2 = 0) <> (id % 25 = 0) AS label FROM labeled;
+         CREATE TABLE short AS SELECT id, l.text, p.label FROM labeled AS l JOIN planted AS p USING (id);
+         CREATE VIEW worded AS SELECT id, text, CASE WHEN label THEN 'positive' ELSE 'negative' END AS label FROM short;
+         CREATE VIEW three AS SELECT * FROM planted WHERE id BETWEEN 24 AND 26",
+    );
+    db.run("CALL train_enn('m', 'planted', backbone => 'ngrams')");
+    db.holds("SELECT avg((enn_label(enn_opinion(text, 'm')) = label::text)::int) > 0.7 FROM planted WHERE id % 25 = 0");
+    db.run(&format!(
+        r#"CALL train_enn('f', 'short', backbone => '{}', options => '{{"tuning": "frozen"}}')"#,
+        crate::harness::tiny_backbone().display()
+    ));
+    db.notices();
+    for (model, table) in [("m", "planted"), ("f", "short")] {
+        db.holds(&format!(
+            "SELECT count(*) = 16 AND count(*) FILTER (WHERE key::int % 25 = 0 AND probability < 0.5) >= 14
+                AND bool_and(label <> likelier_label)
+             FROM enn_mislabeled('{model}', '{table}', 16, key_column => 'id')"
+        ));
+    }
+    assert_eq!(db.notices(), "");
+    db.holds(
+        "SELECT count(*) FILTER (WHERE key::int % 25 = 0) >= 14 FROM enn_mislabeled('sentiment_fast', 'worded', 16, key_column => 'id')",
+    );
+    assert_eq!(db.text("SELECT count(*) FROM enn_mislabeled('m', 'three', 9)"), "3");
+    db.fails("SELECT enn_mislabeled('m', 'three', -1)", "22023", "-1");
+}
+
+#[test]
+fn with_many_labels_an_explanation_is_of_one() {
+    let mut db = Db::with_task();
+    db.run("INSERT INTO labeled (text, label) SELECT text, 'other' FROM other");
+    db.run("CALL train_enn('m', 'labeled', backbone => 'ngrams')");
+    let explained = "SELECT string_agg(DISTINCT label, ','), (array_agg(word ORDER BY evidence DESC))[1] = 'rude'
+                     FROM enn_explain('good great rude lovely room', 'm'";
+    assert_eq!(db.text(&format!("{explained})")), "positive|f");
+    assert_eq!(db.text(&format!("{explained}, 'negative')")), "negative|t");
+    db.fails("SELECT enn_explain('good', 'm', 'nope')", "22023", "no label \"nope\"");
+}

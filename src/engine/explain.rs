@@ -10,10 +10,9 @@ pub struct WordEvidence {
     /// The word's place among the text's words, counted from 1.
     pub position: usize,
     pub word: String,
-    /// The label that loses most when the word is left out.
+    /// The label that is explained.
     pub label: String,
-    /// How far that label's logit then falls against the mean of the others: with two labels, the
-    /// change in log-odds.
+    /// How far that label's log-odds fall when the word is left out.
     pub evidence: f64,
 }
 
@@ -36,11 +35,21 @@ fn split_unspaced(mut rest: &str) -> impl Iterator<Item = Word<'_>> {
     })
 }
 
+/// The log-odds of a class against all the others together.
+fn log_odds(logits: &[f32], class: usize) -> f64 {
+    let others = logits.iter().enumerate().filter(|it| it.0 != class).map(|it| f64::from(*it.1));
+    let top = others.clone().fold(f64::NEG_INFINITY, f64::max);
+    f64::from(logits[class]) - top - others.map(|logit| (logit - top).exp()).sum::<f64>().ln()
+}
+
 impl Scorer {
     /// Gives one row for each word that the model reads. Words are separated by white space.
+    ///
+    /// It explains `class`, or else the winning one. Of two classes, each word names the one that it favours.
     pub fn explain(
         &self,
         text: &str,
+        class: Option<usize>,
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Vec<WordEvidence>> {
@@ -64,16 +73,16 @@ impl Scorer {
         }
         let whole = logits.pop().unwrap_or_default();
 
+        let winner = (1..whole.len()).fold(0, |a, b| if whole[b] > whole[a] { b } else { a });
         let explain = |(i, (word, occluded)): (usize, (&str, Vec<f32>))| {
-            let falls: Vec<f64> =
-                whole.iter().zip(occluded).map(|(a, b)| f64::from(a - b)).collect();
-            let class = (1..falls.len()).fold(0, |a, b| if falls[b] > falls[a] { b } else { a });
-            let others = (falls.iter().sum::<f64>() - falls[class]) / (falls.len() - 1) as f64;
+            let fall = |class| log_odds(&whole, class) - log_odds(&occluded, class);
+            let class =
+                class.unwrap_or(if whole.len() == 2 { usize::from(fall(1) > 0.0) } else { winner });
             WordEvidence {
                 position: i + 1,
                 word: word.to_owned(),
                 label: manifest.labels[class].clone(),
-                evidence: falls[class] - others,
+                evidence: fall(class),
             }
         };
         Ok(words.iter().map(|word| word.text).zip(logits).enumerate().map(explain).collect())

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::RiskCoverage;
 use crate::opinion::Dirichlet;
 use crate::prevalence::{LabeledRow, Level};
 use crate::support::bounded;
@@ -16,6 +17,9 @@ const MAX_SCORES: usize = 500;
 /// This many new rows replace the earlier scores. Fewer count for their share of this number.
 const ROWS_TO_REPLACE: usize = 100;
 
+/// Fewer new rows than this cannot show that the earlier ones were of another kind.
+pub(super) const ROWS_TO_CONTRADICT: usize = 30;
+
 /// Above this vacuity, a model knows so little of a text that it rules no label out.
 const HOPELESS_VACUITY: f64 = 0.99;
 
@@ -26,6 +30,9 @@ pub struct LabelScores {
     /// Score i of m, counting from 1, is the one of rank ⌈i·rows/m⌉.
     #[serde(deserialize_with = "scores")]
     scores: Vec<f32>,
+    /// What `enn_accept` needs. Release 0.2.0 did not keep it.
+    #[serde(default, skip_serializing_if = "RiskCoverage::is_empty")]
+    pub risk: RiskCoverage,
     /// If a few rows only nudged the scores, these are the ones that they started from. A nightly
     /// calibration sees mostly the same rows again, and must not count them twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,13 +58,28 @@ impl LabelScores {
         all.sort_unstable_by(f32::total_cmp);
         let kept = all.len().min(MAX_SCORES);
         let scores = Vec::from_iter((1..=kept).map(|i| all[(i * all.len()).div_ceil(kept) - 1]));
-        (kept > 0).then_some(Self { rows: all.len() as u32, scores, before_update: None })
+        (kept > 0).then_some(Self {
+            rows: all.len() as u32,
+            scores,
+            risk: RiskCoverage::of(rows),
+            before_update: None,
+        })
     }
 
     /// Gives the scores after a calibration on `rows`.
     pub(crate) fn updated(earlier: Option<&Self>, rows: &[LabeledRow]) -> Option<Self> {
+        let mut new = Self::of(rows)?;
+        // A small bound needs many rows, so fewer replace more only if they are of another kind.
+        let is_better = |it: &&RiskCoverage| {
+            let [more_errors, fewer_errors] = it.chances_of(&new.risk).map(|chance| chance < 0.01);
+            let is_contradicted = more_errors && rows.len() >= ROWS_TO_CONTRADICT
+                || fewer_errors && rows.len() >= ROWS_TO_REPLACE;
+            it.rows() > new.risk.rows() && !is_contradicted
+        };
+        if let Some(risk) = earlier.map(|it| &it.risk).filter(is_better) {
+            new.risk = risk.clone();
+        }
         let earlier = earlier.map(|it| it.before_update.as_deref().unwrap_or(it));
-        let new = Self::of(rows)?;
         let Some(earlier) = earlier.filter(|it| rows.len() < ROWS_TO_REPLACE && new.rows < it.rows)
         else {
             return Some(new);
@@ -79,7 +101,9 @@ impl LabelScores {
             pooled[place.min(pooled.len() - 1)].0
         };
         let scores = (1..=kept).map(quantile).collect();
-        Some(Self { rows: count, scores, before_update: Some(Box::new(earlier.clone())) })
+        let before_update =
+            Some(Box::new(Self { risk: RiskCoverage::default(), ..earlier.clone() }));
+        Some(Self { rows: count, scores, risk: new.risk, before_update })
     }
 
     /// The number of held-out rows that `level` needs.

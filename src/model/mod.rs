@@ -1,6 +1,7 @@
 //! What every model has, whatever its architecture: a manifest and its files, a tokenizer, a head,
 //! a density, the options that it is trained with, and its ways in and out of the database.
 
+mod acceptance;
 mod affine;
 mod batch;
 mod clean;
@@ -28,6 +29,7 @@ pub(crate) mod tokenizer;
 mod vacuity;
 mod vocabulary;
 
+pub use acceptance::{Acceptance, ErrorBound, RiskCoverage};
 pub(crate) use affine::AffineView;
 pub use affine::{Affine, standardise};
 pub use batch::Batch;

@@ -4,6 +4,7 @@
 use serde_json::json;
 use statrs::distribution::{Binomial, DiscreteCDF};
 
+use super::label_sets::ROWS_TO_CONTRADICT;
 use super::{LabelScores, Manifest, VacuityScale};
 use crate::metrics::alarm_threshold;
 use crate::opinion::{Dirichlet, Fingerprint, Opinion, Origin};
@@ -13,9 +14,6 @@ use crate::{Error, Result};
 
 /// This many labeled rows set the flag anew, and make a calibration that later ones build on.
 const ROWS_TO_REPLACE: usize = 400;
-
-/// Fewer rows than this cannot place a flag that a twentieth of them should exceed.
-const ROWS_TO_MOVE_THE_FLAG: usize = 30;
 
 /// A refitted flag keeps the rate that the model had on its held-out rows, within this range.
 const FALSE_ALARM_RATES: [f64; 2] = [0.01, 0.05];
@@ -83,7 +81,7 @@ impl Manifest {
             }
         }
         new.calibration = original.updated(&rows, watch)?;
-        new.label_scores = LabelScores::updated(self.label_scores.as_ref(), &rows);
+        new.label_scores = LabelScores::updated(new.label_scores.as_ref(), &rows);
         Ok(new)
     }
 
@@ -95,11 +93,13 @@ impl Manifest {
         let rows = rows.iter().map(|row| &row.dirichlet).filter(|it| it.vacuity() < 1.0);
         let (count, flagged) =
             (rows.clone().count(), rows.clone().filter(|it| self.is_ood(it)).count());
-        if count < ROWS_TO_MOVE_THE_FLAG
+        if count < ROWS_TO_CONTRADICT
             || count < ROWS_TO_REPLACE && is_plausible(flagged, count, rate)
         {
             return;
         }
+        // The held-out rows were judged under the old flag, and its scale of evidence.
+        self.label_scores = None;
         if let Some(scale) = &mut self.vacuity_scale {
             *scale = scale.refitted(rows, rate).unwrap_or_else(|| scale.clone());
         } else {

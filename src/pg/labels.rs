@@ -1,6 +1,7 @@
 //! The functions of a stored opinion that need its model's labels, and so the catalog.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
@@ -8,14 +9,14 @@ use serde_json::{Value, json};
 use super::catalog;
 use super::error::{Code, Error, Result};
 use super::server::array::NewArray;
-use super::server::call::export;
+use super::server::call::{Call, export};
 use super::server::text::Json;
-use crate::model::{LabelScores, Manifest};
-use crate::opinion::{Dirichlet, Labels, Opinion};
+use crate::model::{Acceptance, ErrorBound, LabelScores, Manifest};
+use crate::opinion::{Dirichlet, Fingerprint, Labels, Opinion};
 use crate::prevalence::Level;
 use crate::support::error::{listed, quoted};
 
-export!(enn_probability, enn_mean, enn_label_set, enn_json);
+export!(enn_probability, enn_mean, enn_label_set, enn_accept, enn_json);
 
 /// The version that made an opinion, if one did.
 struct Maker<'a> {
@@ -48,6 +49,21 @@ impl<'a> Maker<'a> {
             Some(manifest) => Cow::Borrowed(&manifest.labels),
             None => Cow::Owned(Labels::numbered(self.opinion.dirichlet().classes())?),
         })
+    }
+
+    fn label_scores(&self) -> Option<&LabelScores> {
+        self.manifest.as_ref()?.label_scores.as_ref()
+    }
+
+    fn too_few_rows(&self, needs: &str, rows: u32) -> Error {
+        let version = self
+            .opinion
+            .origin()
+            .map_or(String::new(), |it| format!("version {} of ", it.version()));
+        let message = format!("{needs}, and {version}{} has {rows}", self.name());
+        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint(
+            "Call enn_calibrate() on labeled rows, and then enn_recalibrate() on stored opinions.",
+        )
     }
 
     /// Finds the class of `label`, which is the positive label by default.
@@ -86,20 +102,43 @@ fn enn_label_set(opinion: Option<Opinion>, level: Option<f64>) -> Result<Option<
     let level = level.map_or(Ok(Level::DEFAULT), Level::new)?;
     let Some(opinion) = opinion else { return Ok(None) };
     let maker = Maker::of(&opinion)?;
-    let scores = maker.manifest.as_ref().and_then(|manifest| manifest.label_scores.as_ref());
-    let classes = scores.and_then(|scores| scores.set(opinion.dirichlet(), level)).ok_or_else(|| {
-        let (needed, rows) = (LabelScores::rows_needed(level), scores.map_or(0, LabelScores::rows));
-        let version = opinion.origin().map_or(String::new(), |it| format!("version {} of ", it.version()));
-        let message = format!(
-            "a set at level {} needs {needed} held-out rows with true labels, and {version}{} has {rows}",
-            level.get(),
-            maker.name()
-        );
-        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-            .with_hint("Call enn_calibrate() on labeled rows, and then enn_recalibrate() on stored opinions.")
-    })?;
+    let scores = maker.label_scores();
+    let classes =
+        scores.and_then(|scores| scores.set(opinion.dirichlet(), level)).ok_or_else(|| {
+            let needs = format!(
+                "a set at level {} needs {} held-out rows with true labels",
+                level.get(),
+                LabelScores::rows_needed(level)
+            );
+            maker.too_few_rows(&needs, scores.map_or(0, LabelScores::rows))
+        })?;
     let labels = maker.labels()?;
     Ok(Some(classes.into_iter().map(|class| labels[class].clone()).collect()))
+}
+
+fn enn_accept(
+    call: &Call,
+    opinion: Option<Opinion>,
+    max_error: f64,
+    confidence: Option<f64>,
+) -> Result<Option<bool>> {
+    let confidence = confidence.unwrap_or(Level::DEFAULT.get());
+    let bound = ErrorBound::new(max_error, confidence)?;
+    let Some(opinion) = opinion else { return Ok(None) };
+    let (maker, version) = (Maker::of(&opinion)?, opinion.origin().map(|it| it.fingerprint()));
+    let last = call.call_site::<Cell<Option<(Option<Fingerprint>, ErrorBound, Acceptance)>>>()?;
+    let risk = maker.label_scores().map(|it| &it.risk);
+    let known = last.get().filter(|it| (it.0, it.1) == (version, bound)).map(|it| it.2);
+    let acceptance = known.or_else(|| risk?.acceptance(bound)).ok_or_else(|| {
+        let needs = format!(
+            "a max_error of {max_error} at confidence {confidence} needs {} held-out rows that have \
+             true labels and are not flagged",
+            bound.rows_needed()
+        );
+        maker.too_few_rows(&needs, risk.map_or(0, |it| it.rows()))
+    })?;
+    last.set(Some((version, bound, acceptance)));
+    Ok(Some(acceptance.covers(opinion.dirichlet(), opinion.is_ood())))
 }
 
 fn enn_json(opinion: Opinion) -> Result<Json> {

@@ -73,10 +73,12 @@ fn enn_text_dissonance(body: TextPrefix) -> Result<Option<f64>> {
 fn enn_explain(
     body: Option<TextPrefix>,
     model: Option<String>,
+    label: Option<String>,
 ) -> Result<Table<(i32, String, String, f64)>> {
     let Some(body) = body else { return Ok(Table(Vec::new())) };
     let scorer = scorer::of(&*Version::resolve(model.as_deref(), None)?)?;
-    let words = scorer.explain(&body.0, &*runtime::current()?, &Interrupts)?.into_iter();
+    let class = label.map(|it| scorer.manifest().labels.class_of(&it, "the model")).transpose()?;
+    let words = scorer.explain(&body.0, class, &*runtime::current()?, &Interrupts)?.into_iter();
     Ok(Table(words.map(|it| (it.position as i32, it.word, it.label, it.evidence)).collect()))
 }
 

@@ -11,6 +11,7 @@ mod guard;
 mod holdout;
 mod logistic;
 mod loss;
+pub mod mislabeled;
 mod plan;
 mod record;
 mod split;

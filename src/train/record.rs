@@ -101,6 +101,10 @@ impl TrainingRecord {
         record
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     pub fn from_json(json: &str) -> Result<Self> {
         let malformed = |cause: String| Error::malformed("training record", cause);
         let record: Self = serde_json::from_str(json).map_err(|it| malformed(it.to_string()))?;

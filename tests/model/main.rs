@@ -1,5 +1,6 @@
 //! Opinions, models, inference and training, with no server.
 
+mod acceptance;
 mod architectures;
 mod cache;
 mod clean;

@@ -101,14 +101,18 @@ fn clear_mixed_strange_and_blank_texts_are_told_apart() {
 
 #[test]
 fn an_explanation_credits_the_telling_word() {
-    let words = SCORER.explain("Our room on Monday was filthy", &int8(2), &Unwatched).unwrap();
+    let words =
+        SCORER.explain("Our room on Monday was filthy", None, &int8(2), &Unwatched).unwrap();
     let top = words.iter().max_by(|a, b| a.evidence.total_cmp(&b.evidence)).unwrap();
     assert_eq!((words.len(), top.position, &*top.word, &*top.label), (6, 6, "filthy", "negative"));
-    assert_eq!(SCORER.explain(" ", &int8(2), &Unwatched).unwrap(), []);
+    assert_eq!(SCORER.explain(" ", None, &int8(2), &Unwatched).unwrap(), []);
 }
 
 #[test]
 fn an_explanation_ends_where_the_model_stops_reading() {
     let scorer = open(&tiny_model(json!({"epochs": 1})), &int8(1));
-    assert_eq!(scorer.explain(&"good ".repeat(99), &int8(1), &Unwatched).unwrap().len(), 16 - 2);
+    assert_eq!(
+        scorer.explain(&"good ".repeat(99), None, &int8(1), &Unwatched).unwrap().len(),
+        16 - 2
+    );
 }

@@ -1,6 +1,7 @@
 //! Making versions, and measuring them.
 
 mod evaluate;
+mod mislabeled;
 mod progress;
 mod records;
 mod rows;
