@@ -4,6 +4,7 @@ mod harness;
 
 mod access;
 mod audits;
+mod backbones;
 mod backfill;
 mod backup;
 mod batching;

@@ -1,6 +1,7 @@
 //! What `enn_import` is given: one of our own exports, or another library's classifier.
 
-use super::bert::Foreign;
+use super::Kind;
+use super::foreign::Foreign;
 use crate::model::exchange::{ImportOptions, Source, read_export};
 use crate::model::source::{MAX_SETTINGS_BYTES, read_bounded};
 use crate::model::{Checkpoint, MAX_WEIGHT_BYTES, ModelFile, tokenizer};
@@ -31,7 +32,8 @@ impl Import {
             return Ok(Self::Own(Box::new(checkpoint)));
         }
         let config_json = config_json?;
-        Foreign::check_config(&config_json)?;
+        // A model that would be refused is not downloaded.
+        Kind::of(&config_json)?;
         let tokenizer_json = tokenizer::read(backbone_files)?;
         let weights = match source {
             Source::Path(file) if is_state_dict => read_bounded(file, MAX_WEIGHT_BYTES)?,

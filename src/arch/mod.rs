@@ -4,19 +4,27 @@
 //! An architecture must give a plain candle pass, as a [`Network`], and a [`StartingPoint`] for its
 //! training. Every faster form is optional. `CONTRIBUTING.md` walks through adding one.
 
+mod backbone;
 pub mod bag;
 pub mod bert;
 mod budget;
 pub(crate) mod cascade;
+mod deberta;
 mod files;
+mod foreign;
 mod forms;
 pub mod gru;
 mod hardware;
 mod import;
 mod initialiser;
+mod model2vec;
+mod modernbert;
+mod mpnet;
 mod ngrams;
+mod pretrained;
 mod training;
 
+pub use backbone::from_pretrained;
 pub use budget::{AdaptiveBudget, TokenBudget};
 use candle_core::{Device, Tensor};
 pub use files::{Description, WeightFiles, Weights};
@@ -24,15 +32,20 @@ pub use forms::{Input, Packing, ScoringForm};
 pub use hardware::{Hardware, Precision};
 pub use import::Import;
 pub use initialiser::{Initialiser, Parameter};
+use serde::Deserialize;
 use serde_json::json;
 pub(crate) use training::TrainingRows;
 pub use training::{Setup, Started, StartingPoint, Untrained};
 
+use self::pretrained::Family;
+pub use crate::kernels::sections::SectionReader;
 use crate::model::exchange::{Export, PortableNetwork};
+use crate::model::source::parse_settings;
 use crate::model::{
-    ArchitectureName, Batch, Checkpoint, Dropout, Head, Manifest, States, Tokenize, Tokenizer,
-    Vocabulary,
+    ArchitectureName, Batch, Checkpoint, Dropout, Head, MAX_WEIGHT_BYTES, Manifest, States,
+    Tokenize, Tokenizer, Vocabulary,
 };
+use crate::support::error::{quoted, within_limit};
 use crate::support::watch::Stop;
 use crate::{Error, Result};
 
@@ -40,6 +53,10 @@ use crate::{Error, Result};
 pub fn named(name: ArchitectureName) -> Result<&'static dyn Architecture> {
     match name {
         ArchitectureName::Transformer => Ok(&bert::Bert),
+        ArchitectureName::Modernbert => Ok(&modernbert::MODERNBERT),
+        ArchitectureName::Deberta => Ok(&deberta::DEBERTA),
+        ArchitectureName::Mpnet => Ok(&mpnet::MPNET),
+        ArchitectureName::Model2vec => Ok(&model2vec::MODEL2VEC),
         ArchitectureName::Gru => Ok(&gru::GruArchitecture),
         ArchitectureName::BagOfWords => Ok(&bag::BagArchitecture),
         ArchitectureName::Ngrams => Ok(&ngrams::Ngrams),
@@ -57,6 +74,38 @@ pub fn from_scratch(backbone: &str) -> Option<Box<dyn StartingPoint>> {
         "bag_of_words" => Some(Box::new(bag::BagArchitecture)),
         "ngrams" => Some(Box::new(ngrams::Ngrams)),
         _ => None,
+    }
+}
+
+/// The kind of pretrained encoder that a `config.json` describes.
+enum Kind {
+    Bert(bert::Config),
+    Other(&'static Family),
+}
+
+impl Kind {
+    /// It checks the whole configuration, so that a model can be refused before its weights are fetched.
+    fn of(config_json: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Typed {
+            model_type: String,
+        }
+        let Typed { model_type } = parse_settings("config.json", config_json)?;
+        if bert::MODEL_TYPES.contains(&&*model_type) {
+            let config = bert::Config::parse(config_json)?;
+            within_limit("the model's size in bytes", 4 * config.parameters(), MAX_WEIGHT_BYTES)?;
+            return Ok(Self::Bert(config));
+        }
+        let others =
+            [&modernbert::MODERNBERT, &deberta::DEBERTA, &mpnet::MPNET, &model2vec::MODEL2VEC];
+        let Some(family) = others.into_iter().find(|it| it.model_type == model_type) else {
+            let known = [&bert::MODEL_TYPES[..], &others.map(|it| it.model_type)].concat();
+            return Err(Error::unsupported(
+                format!("the architecture {} is not supported", quoted(&model_type)),
+                format!("The model_type must be one of {}.", known.join(", ")),
+            ));
+        };
+        (family.design)(config_json).map(|_| Self::Other(family))
     }
 }
 

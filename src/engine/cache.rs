@@ -19,7 +19,7 @@ use crate::support::watch::Watch;
 use crate::{Error, Result};
 
 /// A cache file starts with these bytes, whose digits are the version of the packed layout.
-const MAGIC: &[u8; 8] = b"pgenn001";
+const MAGIC: &[u8; 8] = b"pgenn002";
 const EXTENSION: &str = "packed";
 
 pub struct Cache {

@@ -6,7 +6,6 @@ use super::Runtime;
 use super::cache::{Cache, Packed};
 use super::pipeline::in_two_stages;
 use super::readout::{EncodedText, Readout};
-use crate::Result;
 use crate::arch::cascade::Reader;
 use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
 use crate::kernels::sections::{SectionReader, SectionWriter};
@@ -15,8 +14,10 @@ use crate::model::{
     Tokenize,
 };
 use crate::opinion::Fingerprint;
+use crate::support::error::quoted;
 use crate::support::os;
 use crate::support::watch::{Stop, Watch};
+use crate::{Error, Result};
 
 /// While this many texts are encoded, the next are tokenized.
 const TEXTS_PER_STAGE: usize = 512;
@@ -90,7 +91,7 @@ impl Loaded {
     }
 
     pub fn states(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<States>>> {
-        self.map(texts, self.sections().weights, stop, |passes| {
+        self.map(texts, None, self.sections().weights, stop, |passes| {
             passes.first().map(|it| it.states.clone())
         })
     }
@@ -100,11 +101,8 @@ impl Loaded {
     }
 
     fn signals(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<Signals>>> {
-        let Sections { readout, cascade, weights } = self.sections();
-        let by_network = |texts: &[&str]| {
-            self.map(texts, SectionReader(weights.0), stop, |passes| readout.signals(passes))
-        };
-        let Some((cascade, reader)) = cascade else { return by_network(texts) };
+        let by_network = |texts: &[&str]| self.signals_of_network(texts, None, stop);
+        let Some((cascade, reader)) = self.sections().cascade else { return by_network(texts) };
 
         let read = |text: &&str| {
             let signals = stop.check().map(|()| reader.signals(text))?;
@@ -122,20 +120,53 @@ impl Loaded {
         })
     }
 
-    /// Runs the network over `texts`, and `finish` over the passes of each.
+    /// Reads each of `texts` together with `second`.
+    pub fn signals_of_pairs(
+        &self,
+        texts: &[&str],
+        second: &str,
+        stop: &Stop,
+    ) -> Result<Vec<Option<Signals>>> {
+        self.signals_of_network(texts, Some(second), stop)
+    }
+
+    fn signals_of_network(
+        &self,
+        texts: &[&str],
+        second: Option<&str>,
+        stop: &Stop,
+    ) -> Result<Vec<Option<Signals>>> {
+        let Sections { readout, weights, .. } = self.sections();
+        self.map(texts, second, weights, stop, |passes| {
+            let signals = readout.signals(passes)?;
+            Some(match &self.manifest.merged {
+                Some(classes) => signals.merged(classes, self.manifest.activation),
+                None => signals,
+            })
+        })
+    }
+
+    /// Runs the network over `texts`, each with any `second` text, and `finish` over the passes of each.
     fn map<T: Send>(
         &self,
         texts: &[&str],
+        second: Option<&str>,
         weights: SectionReader,
         stop: &Stop,
         finish: impl Fn(&[EncodedText]) -> T + Sync,
     ) -> Result<Vec<T>> {
         let tokenize = |texts: &[&str]| -> Result<Vec<_>> {
-            let encode = |text: &&str| stop.check().and_then(|()| self.tokenizer.encode(text));
+            let encode = |text: &&str| {
+                stop.check()?;
+                match second {
+                    Some(second) => self.tokenizer.encode_pair(text, second),
+                    None => Ok(self.tokenizer.encode(text)?.map(|ids| (ids, 0))),
+                }
+            };
             texts.par_iter().map(encode).collect()
         };
-        in_two_stages(texts, TEXTS_PER_STAGE, tokenize, |_, tokens| {
-            let passes = self.encode(&tokens, SectionReader(weights.0), stop)?;
+        in_two_stages(texts, TEXTS_PER_STAGE, tokenize, |texts, tokens| {
+            let passes = self.encode(texts, &tokens, SectionReader(weights.0), stop)?;
             Ok(passes.par_iter().map(|passes| finish(passes)).collect())
         })
     }
@@ -144,27 +175,31 @@ impl Loaded {
     /// is blank.
     fn encode(
         &self,
-        texts: &[Option<Vec<u32>>],
+        texts: &[&str],
+        tokens: &[Option<(Vec<u32>, usize)>],
         packed: SectionReader,
         stop: &Stop,
     ) -> Result<Vec<Vec<EncodedText>>> {
         let rate = self.manifest.mc_dropout;
         let (mut owners, mut inputs) = (Vec::new(), Vec::<Input>::new());
-        for (text, ids) in
-            texts.iter().enumerate().filter_map(|(i, ids)| Some((i, ids.as_deref()?)))
-        {
+        for (text, tokens) in tokens.iter().enumerate() {
+            let Some((ids, second_text_tokens)) = tokens else { continue };
+            let input =
+                |dropout_seed| Input { ids, second_text_tokens: *second_text_tokens, dropout_seed };
             match rate {
-                Some(_) => inputs.extend(
-                    Dropout::passes(ids).map(|seed| Input { ids, dropout_seed: Some(seed) }),
-                ),
-                None => inputs.push(Input { ids, dropout_seed: None }),
+                Some(_) => inputs.extend(Dropout::passes(ids).map(Some).map(input)),
+                None => inputs.push(input(None)),
             }
             owners.resize(inputs.len(), text);
         }
         let mut passes: Vec<Vec<EncodedText>> = texts.iter().map(|_| Vec::new()).collect();
-        for ((states, input), text) in
-            self.form.states(&inputs, packed, stop)?.into_iter().zip(inputs).zip(owners)
-        {
+        let run = |inputs: &[Input]| self.form.states(inputs, SectionReader(packed.0), stop);
+        for ((mut states, input), text) in run(&inputs)?.into_iter().zip(inputs).zip(owners) {
+            if !states.is_finite() {
+                // Pooling by a matrix product spreads one text's NaN over its whole batch.
+                let alone = run(&[input])?.pop().filter(States::is_finite);
+                states = alone.ok_or_else(|| overflow(texts[text]))?;
+            }
             passes[text].push(EncodedText {
                 states,
                 dropout: input.dropout_seed.zip(rate).map(|(seed, rate)| Dropout { seed, rate }),
@@ -172,6 +207,13 @@ impl Loaded {
         }
         Ok(passes)
     }
+}
+
+fn overflow(text: &str) -> Error {
+    Error::unsuitable(
+        format!("the model's numbers overflow on the text {}", quoted(text)),
+        "They have more room with enn.precision set to f32.",
+    )
 }
 
 /// Reads the first two sections, which [`load`] wrote.

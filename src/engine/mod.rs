@@ -7,6 +7,7 @@ mod pipeline;
 mod readout;
 mod runtime;
 mod scorer;
+mod zero_shot;
 
 pub use cache::Cache;
 pub use explain::WordEvidence;

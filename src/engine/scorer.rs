@@ -134,7 +134,7 @@ impl Scorer {
         self.map(texts, runtime, watch, Loaded::states)
     }
 
-    fn map<T: Send>(
+    pub(super) fn map<T: Send>(
         &self,
         texts: &[&str],
         runtime: &Runtime,

@@ -13,11 +13,32 @@ pub struct Batch {
     spans: Vec<Range<usize>>,
     /// The seed of each text's dropout. It is empty when nothing is dropped.
     seeds: Vec<u32>,
+    /// Whether each token belongs to the second text of a pair. It is empty when there are no pairs.
+    is_second: Vec<bool>,
 }
 
 impl Batch {
     pub fn with_dropout(self, seeds: impl Iterator<Item = u32>) -> Self {
         Self { seeds: seeds.collect(), ..self }
+    }
+
+    /// Takes that many tokens at the end of each text to be the second text of a pair.
+    pub(crate) fn with_second_texts(mut self, tokens: impl Iterator<Item = usize>) -> Self {
+        for (text, tokens) in self.spans.iter().zip(tokens).filter(|(_, tokens)| *tokens > 0) {
+            self.is_second.resize(self.ids.len(), false);
+            self.is_second[text.end - tokens..text.end].fill(true);
+        }
+        self
+    }
+
+    /// Says of each token whether it belongs to the second text of a pair, if there is any pair.
+    pub(crate) fn second_texts(&self) -> Option<&[bool]> {
+        Some(&self.is_second[..]).filter(|tokens| !tokens.is_empty())
+    }
+
+    /// The number of tokens in the longest text.
+    pub(crate) fn longest(&self) -> usize {
+        self.spans.iter().map(|span| span.len()).max().unwrap_or(0)
     }
 
     /// Applies the dropout of a site to `x`, which has a row for each of `tokens`.

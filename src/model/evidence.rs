@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
 use super::VacuityScale;
-use crate::Result;
 use crate::opinion::{Basis, Dirichlet};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,7 +55,8 @@ impl Signals {
     fn evidence(&self, activation: Activation) -> impl Iterator<Item = f64> + Clone {
         let normaliser = if activation == Activation::Softmax { self.normaliser() } else { 0.0 };
         let evidence = move |logit: f64| match activation {
-            Activation::Exp => logit.min(Activation::EXP_CAP).exp(),
+            // `min` would turn a NaN into the cap.
+            Activation::Exp => logit.clamp(f64::NEG_INFINITY, Activation::EXP_CAP).exp(),
             Activation::Softplus => logit.max(0.0) + (-logit.abs()).exp().ln_1p(),
             Activation::Softmax => Basis::SOFTMAX_SCALE * (logit - normaliser).exp(),
         };
@@ -100,6 +101,9 @@ impl Signals {
         activation: Activation,
         scale: Option<&VacuityScale>,
     ) -> Result<Dirichlet> {
+        if !(self.distance.is_finite() && self.logits.iter().all(|logit| logit.is_finite())) {
+            return Err(Error::malformed("model", "its logits or distances are not finite"));
+        }
         let evidence = self.evidence(activation);
         let factor = scale.map_or(1.0, |scale| {
             let total = self.logits.len() as f64 * scale.evidence_per_class(self, activation);

@@ -101,9 +101,13 @@ impl FileRef {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ArchitectureName {
-    /// A pretrained encoder of the BERT family. The others are trained from scratch.
+    /// A pretrained encoder of the BERT family.
     #[default]
     Transformer,
+    Modernbert,
+    Deberta,
+    Mpnet,
+    Model2vec,
     Gru,
     BagOfWords,
     Ngrams,

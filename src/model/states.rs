@@ -15,6 +15,14 @@ pub struct States {
     pub summary: Vec<f32>,
 }
 
+impl States {
+    pub(crate) fn is_finite(&self) -> bool {
+        // A fold has no early exit, so it compiles to vector instructions.
+        let all_finite = |values: &[f32]| values.iter().fold(true, |all, it| all & it.is_finite());
+        all_finite(&self.first) && all_finite(&self.mean) && all_finite(&self.summary)
+    }
+}
+
 impl Batch {
     /// Averages the rows of `x` over each text's tokens.
     pub fn means(&self, x: &Tensor) -> Result<Tensor> {

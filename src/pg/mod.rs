@@ -34,11 +34,14 @@ pgrx::pg_module_magic!();
 
 #[pgrx::pg_guard]
 extern "C-unwind" fn _PG_init() {
-    // Left alone, candle starts a pool of its own on every core.
+    // Left alone, candle starts a pool of its own on every core, and counts the cores in /proc/cpuinfo
+    // before every matrix product.
+    let cores = candle_core::utils::get_num_threads();
     #[allow(unsafe_code)]
     // SAFETY: the server has one thread, and this library has not started any yet.
     unsafe {
         std::env::set_var("CANDLE_NUM_THREADS", "1");
+        std::env::set_var("RAYON_NUM_THREADS", cores.to_string());
     }
     server::snapshot::watch_transactions();
     server::snapshot::after_each_transaction(scorer::trim);

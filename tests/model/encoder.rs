@@ -1,12 +1,12 @@
 //! Against transformers: tests/reference/encoders.py wrote the fixtures.
 
 use pg_enn::arch::Network;
-use pg_enn::arch::bert::{Backbone, Config, Encoder};
+use pg_enn::arch::bert::{Backbone, Encoder};
 use pg_enn::model::{Batch, States};
 use pg_enn::support::watch::{Stop, Unwatched};
 use serde::Deserialize;
 
-use crate::support::{MINILM, assert_refused, encoder, minilm, tiny};
+use crate::support::{MINILM, encoder, minilm, tiny};
 
 #[derive(Deserialize)]
 struct Reference {
@@ -72,11 +72,6 @@ fn hub_backbones_match_transformers() {
         let backbone = Backbone::from_hub(name, &Unwatched).unwrap();
         matches_transformers(name, &backbone, &encoder(&backbone));
     }
-}
-
-#[test]
-fn another_architecture_is_refused_by_name() {
-    assert_refused(Config::parse(br#"{"model_type": "mpnet"}"#), r#"architecture "mpnet""#);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod architectures;
+mod backbones;
 mod cache;
 mod clean;
 mod encoder;
@@ -15,6 +16,7 @@ mod mock_hub;
 mod opinion;
 mod options;
 mod ordinal;
+mod overflow;
 mod scoring;
 #[path = "../shared/mod.rs"]
 mod shared;
@@ -22,4 +24,5 @@ mod support;
 mod tokenizer_files;
 mod toy;
 mod training;
+mod wordpiece;
 mod words;

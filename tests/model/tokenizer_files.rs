@@ -56,6 +56,13 @@ fn added_tokens_get_their_own_ids() {
 }
 
 #[test]
+fn a_token_may_be_as_long_as_modernberts_longest() {
+    let with_token = |bytes| format!("{}{}\n", VOCABULARY.1, "a".repeat(bytes));
+    assert_eq!(ids(&[("vocab.txt", &with_token(1025))], "cafe"), [4]);
+    assert_refused(backbone_with(&[("vocab.txt", &with_token(4001))]), "length of a token");
+}
+
+#[test]
 fn files_that_cannot_be_honoured_are_refused_with_advice() {
     let japanese = (SETTINGS, r#"{"tokenizer_class": "BertJapaneseTokenizer"}"#);
     assert_refused(backbone_with(&[VOCABULARY, japanese]), "\"BertJapaneseTokenizer\"");

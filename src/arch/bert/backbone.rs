@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
-use candle_core::{DType, Device, Tensor};
-
 use super::{Bert, Config, Encoder, TrainingForm};
 use crate::Result;
+use crate::arch::backbone::PretrainedFiles;
 use crate::arch::{Architecture, Setup, Started, StartingPoint, TokenBudget, Untrained};
 use crate::kernels::gpu::attention::MAX_HEAD_SIZE;
 use crate::model::options::{Options, TrainingDefaults, Tuning};
-use crate::model::source::{MAX_SETTINGS_BYTES, Source};
-use crate::model::{Affine, Checkpoint, Head, MAX_WEIGHT_BYTES, ModelFile, Tensors, tokenizer};
-use crate::support::error::within_limit;
+use crate::model::source::Source;
+use crate::model::{Checkpoint, ModelFile, Tensors};
 use crate::support::watch::{Unwatched, Watch};
 
 /// On the CPU, a batch goes through the encoder in micro-batches of about this many tokens.
@@ -25,28 +23,17 @@ pub struct Backbone {
 }
 
 impl Backbone {
+    pub(in crate::arch) fn new(files: PretrainedFiles) -> Result<Self> {
+        let PretrainedFiles { config_json, tokenizer_json, weights } = files;
+        Ok(Self { config: Config::parse(&config_json)?, config_json, tokenizer_json, weights })
+    }
+
     pub fn from_folder(folder: &Path) -> Result<Self> {
-        Source::Path(folder.to_owned()).backbone(&Unwatched)
+        Self::new(PretrainedFiles::read(&Source::Path(folder.to_owned()), &Unwatched)?)
     }
 
     pub fn from_hub(name: &str, watch: &dyn Watch) -> Result<Self> {
-        Source::Hub(name.to_owned()).backbone(watch)
-    }
-}
-
-impl Source {
-    /// The configuration comes first, so that a model that would be refused is not downloaded.
-    pub fn backbone(&self, watch: &dyn Watch) -> Result<Backbone> {
-        let files = self.open(watch)?;
-        let config_json = files.read(ModelFile::Config.file_name(), MAX_SETTINGS_BYTES)?;
-        let config = Config::parse(&config_json)?;
-        within_limit("the backbone's size in bytes", 4 * config.parameters(), MAX_WEIGHT_BYTES)?;
-        Ok(Backbone {
-            config,
-            config_json,
-            tokenizer_json: tokenizer::read(&files)?,
-            weights: files.read_weights(&[ModelFile::Backbone.file_name()])?,
-        })
+        Self::new(PretrainedFiles::read(&Source::Hub(name.to_owned()), watch)?)
     }
 }
 
@@ -65,11 +52,7 @@ impl StartingPoint for Backbone {
         let micro_batch = micro_batch(&config, setup)?;
         let tensors = Tensors::parse(ModelFile::Backbone.file_name(), &weights, &hardware.device)?;
         let encoder = Encoder::from_tensors(config, &tensors)?;
-        checkpoint.put(ModelFile::Config, config_json);
-        checkpoint.put(ModelFile::Tokenizer, tokenizer_json);
-        if options.tuning == Tuning::Adapter {
-            checkpoint.put(ModelFile::Backbone, weights);
-        }
+        PretrainedFiles { config_json, tokenizer_json, weights }.put_in(checkpoint, options.tuning);
         let form = match config.is_fused_on_gpu() {
             true => TrainingForm::Fused(hardware.precision),
             false => TrainingForm::of(hardware),
@@ -80,18 +63,8 @@ impl StartingPoint for Backbone {
 
     fn freeze(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<()> {
         let Self { config, config_json, tokenizer_json, weights } = *self;
-        // The file, its copy for the scorer, its tensors and their packed form.
-        setup.require_memory(4 * 4 * config.parameters())?;
-        let zeros = |shape: &[usize]| Tensor::zeros(shape, DType::F32, &Device::Cpu);
-        let output = Affine {
-            weight: zeros(&[setup.classes, config.hidden])?,
-            bias: zeros(&[setup.classes])?,
-        };
-        checkpoint.put(ModelFile::Config, config_json);
-        checkpoint.put(ModelFile::Tokenizer, tokenizer_json);
-        checkpoint.put(ModelFile::Backbone, weights);
-        checkpoint.put(ModelFile::Trained, Head::Mean { output }.to_tensors().to_bytes()?);
-        Ok(())
+        let files = PretrainedFiles { config_json, tokenizer_json, weights };
+        files.freeze(config.hidden, 4 * config.parameters(), setup, checkpoint)
     }
 }
 

@@ -7,6 +7,8 @@ use crate::model::Tokenizer;
 use crate::support::error::quoted;
 use crate::{Error, Result};
 
+pub const MODEL_TYPES: [&str; 4] = ["bert", "distilbert", "roberta", "xlm-roberta"];
+
 /// The architectures share one computation, and differ in names and in their embeddings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -145,6 +147,6 @@ impl Config {
 fn unsupported(what: &str, name: &str) -> Error {
     Error::unsupported(
         format!("the {what} {} is not supported", quoted(name)),
-        "A backbone must be a BERT, DistilBERT, MiniLM or RoBERTa encoder.",
+        "An encoder of BERT's family must have GELU and absolute positions.",
     )
 }

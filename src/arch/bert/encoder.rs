@@ -23,7 +23,7 @@ pub struct Padding {
 impl Padding {
     pub fn new(batch: &Batch, device: &Device) -> Result<Self> {
         let texts = batch.spans().len();
-        let width = batch.spans().iter().map(|span| span.len()).max().unwrap_or(0);
+        let width = batch.longest();
         let (mut to_padded, mut to_ragged, mut mask) = (Vec::new(), Vec::new(), Vec::new());
         for (text, span) in batch.spans().iter().enumerate() {
             to_padded.extend((0..width).map(|i| (span.start + i).min(span.end - 1) as u32));
@@ -70,9 +70,25 @@ impl Embeddings {
         }
     }
 
+    /// What is added to the offsets in the second text of a pair, if the encoder tells the two apart.
+    pub fn second_text_offset(&self) -> Result<Option<Tensor>> {
+        let segments = self.segments.as_ref().filter(|segments| segments.dims()[0] > 1);
+        segments.map(|segments| segments.get(1)? - segments.get(0)?).transpose()
+    }
+
+    /// What is added to each word of a batch.
+    pub fn offsets_in(&self, batch: &Batch, config: &Config) -> Result<Tensor> {
+        let offsets = self.offsets(batch.positions(), config)?;
+        let Some(is_second) = batch.second_texts() else { return Ok(offsets) };
+        let Some(offset) = self.second_text_offset()? else { return Ok(offsets) };
+        let is_second =
+            Tensor::from_iter(is_second.iter().map(|&it| f32::from(it)), offsets.device())?;
+        is_second.to_dtype(offset.dtype())?.unsqueeze(1)?.broadcast_mul(&offset)? + offsets
+    }
+
     /// Adds the position embeddings and normalises, which gives the first layer's input.
     pub fn place(&self, words: &Tensor, batch: &Batch, config: &Config) -> Result<Tensor> {
-        self.norm.normalise(&(words + self.offsets(batch.positions(), config)?)?, config.epsilon)
+        self.norm.normalise(&(words + self.offsets_in(batch, config)?)?, config.epsilon)
     }
 }
 

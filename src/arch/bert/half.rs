@@ -41,7 +41,7 @@ impl HalfEncoder {
             candle_nn::ops::layer_norm(&(x + change)?, &norm.weight, &norm.bias, config.epsilon)
         };
         let attend = attention(batch, *config, embeddings.words.device())?;
-        let offsets = embeddings.offsets(batch.positions(), config)?;
+        let offsets = embeddings.offsets_in(batch, config)?;
         let mut x = add_norm(&embeddings.look_up(batch)?, offsets, &embeddings.norm)?;
         let mut total = x.clone();
         for (i, Layer { linears: [qkv, output, up, down], norms }) in layers.iter().enumerate() {

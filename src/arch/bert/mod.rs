@@ -19,14 +19,16 @@ mod weights;
 pub use backbone::Backbone;
 use candle_core::Device;
 pub use config::Config;
-pub use import::Foreign;
+pub(super) use config::MODEL_TYPES;
+pub(super) use import::classifier;
+pub(super) use lora::{LORA_RANK, LORA_SCALE};
 pub use tuning::TrainingForm;
 pub use weights::Encoder;
 
 use self::config::Family;
 use self::encoder::Padding;
 pub use self::half::HalfEncoder;
-use self::lora::{LORA_RANK, LORA_SCALE, LoraAdapter, adapter_tensors};
+use self::lora::{LoraAdapter, adapter_tensors};
 use self::weights::{Embeddings, Layer};
 use super::forms::InBatches;
 use super::{

@@ -11,7 +11,7 @@ use crate::support::memory;
 pub struct Embeddings {
     pub words: Tensor,
     pub positions: Tensor,
-    /// The segment embeddings, of which only the first is used. DistilBERT has none.
+    /// The segment embeddings, of which a single text uses only the first. DistilBERT has none.
     pub segments: Option<Tensor>,
     pub norm: Affine,
 }

@@ -81,12 +81,14 @@ pub enum Freezing {
 }
 
 /// Any other option asks for the training loop, and so for tuning.
-const OPTIONS_OF_A_FROZEN_ENCODER: [&str; 11] = [
+const OPTIONS_OF_A_FROZEN_ENCODER: [&str; 13] = [
     "tuning",
     "max_tokens",
     "truncation",
     "clean",
     "teacher",
+    "labels",
+    "hypothesis",
     "seed",
     "positive_label",
     "false_alarm_rate",
@@ -144,6 +146,11 @@ pub struct Options {
     /// The model whose probabilities stand in for the labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teacher: Option<String>,
+    /// The labels that an entailment model is to teach, and the sentence that it reads each of them in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hypothesis: Option<String>,
 }
 
 impl Options {
@@ -237,8 +244,19 @@ impl Options {
             },
             cascade: keys.number("cascade", 0.01..=0.99)?,
             teacher: keys.get("teacher", "the name of a model")?,
+            labels: keys.get("labels", "an array of strings")?,
+            hypothesis: keys.get("hypothesis", "a sentence")?,
         };
         keys.refuse_unknown()?;
+        let is_given = |key| keys.given().any(|given| given == key);
+        for (key, needed) in [("labels", "teacher"), ("hypothesis", "labels")] {
+            if is_given(key) && !is_given(needed) {
+                return Err(Error::unsupported(
+                    format!("the option \"{key}\" needs the option \"{needed}\""),
+                    "It is for an entailment model that teaches labels from their names.",
+                ));
+            }
+        }
         if let Some(key) = of_the_loop.filter(|_| freezing == Freezing::Always) {
             return Err(Error::unsupported(
                 format!("the option \"{key}\" has no meaning for a frozen encoder"),

@@ -72,6 +72,11 @@ pub(crate) fn read(files: &SourceFiles) -> Result<Vec<u8>> {
     } else if files.has("vocab.json")? && files.has("merges.txt")? {
         let problem = "the model has vocab.json and merges.txt, but no tokenizer.json";
         return Err(Error::unsupported(problem, SAVE_AS_FAST));
+    } else if files.has("spm.model")? {
+        return Err(Error::unsupported(
+            "the model has spm.model, but no tokenizer.json",
+            SAVE_AS_FAST,
+        ));
     } else {
         files.read("tokenizer.json", MAX_TOKENIZER_BYTES)?
     };

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 const MAX_VALUES: usize = 1 << 21;
 const MAX_VOCABULARY_BYTES: usize = 8 << 20;
 const MAX_STRING_BYTES: usize = 1000;
+/// ModernBERT has a token of 512 spaces, which takes 1,024 bytes.
+const MAX_TOKEN_BYTES: usize = 4000;
 const MAX_WORD_CHARACTERS: usize = 256;
 const MAX_STEPS: usize = 16;
 const MAX_SPECIAL_TOKENS: usize = 8;
@@ -25,7 +27,8 @@ pub(crate) fn check_limits(json: &[u8]) -> Result<()> {
     let tokenizer: Value = serde_json::from_slice(json).map_err(malformed)?;
     check_model(&tokenizer["model"])?;
     check_pre_tokenizer(&tokenizer["pre_tokenizer"])?;
-    check_post_processor(&tokenizer["post_processor"])?;
+    check_post_processor(&tokenizer["post_processor"], "single", 1)?;
+    check_post_processor(&tokenizer["post_processor"], "pair", 2)?;
     for part in ["normalizer", "pre_tokenizer", "decoder"] {
         let mut regexes = Vec::new();
         visit(&tokenizer[part], &mut |value| regexes.extend(value["Regex"].as_str()));
@@ -43,13 +46,16 @@ fn check_model(model: &Value) -> Result<()> {
             (longest, total) = (longest.max(text.len()), total + text.len());
         }
     });
-    within_limit("the length of a token in bytes", longest, MAX_STRING_BYTES)?;
+    // A Unigram model lists its pieces, and builds a trie with a hash table for each of their bytes.
+    // Freeing it recurses as deep as its longest piece.
+    let is_unigram = model["vocab"].is_array();
+    let most = if is_unigram { MAX_STRING_BYTES } else { MAX_TOKEN_BYTES };
+    within_limit("the length of a token in bytes", longest, most)?;
     within_limit("the size of the vocabulary in bytes", total, MAX_VOCABULARY_BYTES)?;
     // WordPiece takes time that is cubic in a word's length.
     let word = model["max_input_chars_per_word"].as_u64().unwrap_or(0) as usize;
     within_limit("max_input_chars_per_word", word, MAX_WORD_CHARACTERS)?;
-    // A Unigram model lists its pieces, and builds a trie with a hash table for each of their bytes.
-    memory::require("build the vocabulary", if model["vocab"].is_array() { 256 * total } else { 0 })
+    memory::require("build the vocabulary", if is_unigram { 256 * total } else { 0 })
 }
 
 fn check_pre_tokenizer(pre_tokenizer: &Value) -> Result<()> {
@@ -65,18 +71,18 @@ fn check_pre_tokenizer(pre_tokenizer: &Value) -> Result<()> {
 
 /// It is applied to every piece that truncation cuts off, and to each pair of pieces if the text
 /// appears twice in its template.
-fn check_post_processor(post_processor: &Value) -> Result<()> {
+fn check_post_processor(post_processor: &Value, template: &str, most_texts: usize) -> Result<()> {
     let (mut texts, mut special_tokens) = (0, 0);
     visit(post_processor, &mut |value| {
         special_tokens += 2 * usize::from(value["cls"].is_array());
-        for piece in value["single"].as_array().into_iter().flatten() {
+        for piece in value[template].as_array().into_iter().flatten() {
             let name = piece["SpecialToken"]["id"].as_str();
             let ids = name.and_then(|name| value["special_tokens"][name]["ids"].as_array());
             texts += usize::from(name.is_none());
             special_tokens += ids.map_or(0, Vec::len);
         }
     });
-    within_limit("the number of times that the post-processor repeats a text", texts, 1)?;
+    within_limit("the number of times that the post-processor repeats a text", texts, most_texts)?;
     within_limit("the number of special tokens around a text", special_tokens, MAX_SPECIAL_TOKENS)
 }
 

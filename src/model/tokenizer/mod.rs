@@ -1,5 +1,6 @@
 //! From text to token ids, at a cost that does not grow with the text.
 
+mod fast_wordpiece;
 mod files;
 mod growth;
 mod limits;
@@ -8,11 +9,13 @@ mod wordpiece;
 pub(crate) use files::read;
 pub(crate) use limits::check_limits;
 use serde::{Deserialize, Serialize};
-use tokenizers::{PostProcessor, TruncationParams};
+use tokenizers::{ModelWrapper, PostProcessor, PostProcessorWrapper, TruncationParams};
 
+use self::fast_wordpiece::FastWordPiece;
 use self::growth::Growth;
 use super::{Manifest, Vocabulary, normalised};
 use crate::opinion::is_blank;
+use crate::support::error::within_limit;
 use crate::{Error, Result};
 
 pub const MAX_TOKENS: usize = 512;
@@ -68,11 +71,27 @@ impl Truncation {
 pub trait Tokenize: Send + Sync {
     /// The token ids of the start of `text`, or `None` when there is nothing in it to read.
     fn encode(&self, text: &str) -> Result<Option<Vec<u32>>>;
+
+    /// Gives the ids of two texts that are read together, and how many of them belong to the second.
+    fn encode_pair(&self, _first: &str, _second: &str) -> Result<Option<(Vec<u32>, usize)>> {
+        Err(no_pairs())
+    }
+}
+
+fn no_pairs() -> Error {
+    Error::unsupported("this model cannot read a pair of texts", "Import an entailment model.")
 }
 
 impl Tokenize for Tokenizer {
     fn encode(&self, text: &str) -> Result<Option<Vec<u32>>> {
         Tokenizer::encode(self, text)
+    }
+
+    fn encode_pair(&self, first: &str, second: &str) -> Result<Option<(Vec<u32>, usize)>> {
+        match self {
+            Self::Pieces(pieces) => pieces.encode_pair(first, second),
+            Self::Words { .. } => Err(no_pairs()),
+        }
     }
 }
 
@@ -88,6 +107,9 @@ pub enum Tokenizer {
 
 pub struct Pieces {
     inner: tokenizers::Tokenizer,
+    fast: Option<FastWordPiece>,
+    /// A token that is left out wherever it stands.
+    skipped: Option<u32>,
     growth: Growth,
     max_tokens: usize,
     vocabulary: usize,
@@ -117,6 +139,8 @@ impl Tokenizer {
         // "[SEP]" in a user's text is text.
         inner.set_encode_special_tokens(true);
         let pieces = Pieces {
+            fast: FastWordPiece::of(&inner),
+            skipped: None,
             inner,
             growth,
             max_tokens,
@@ -133,6 +157,22 @@ impl Tokenizer {
     pub(crate) fn following(mut self, manifest: &Manifest) -> Self {
         if let Self::Pieces(pieces) = &mut self {
             (pieces.truncation, pieces.is_normalising) = (manifest.truncation, manifest.clean);
+        }
+        self
+    }
+
+    /// Leaves out the special tokens around a text, and the unknown token, as model2vec does.
+    pub(crate) fn with_known_pieces_only(mut self) -> Self {
+        if let Self::Pieces(pieces) = &mut self {
+            pieces.inner.with_post_processor(None::<PostProcessorWrapper>);
+            let unknown = match pieces.inner.get_model() {
+                ModelWrapper::WordPiece(model) => Some(&model.unk_token),
+                ModelWrapper::WordLevel(model) => Some(&model.unk_token),
+                ModelWrapper::BPE(model) => model.unk_token.as_ref(),
+                ModelWrapper::Unigram(_) => None,
+            };
+            pieces.skipped = unknown.and_then(|token| pieces.inner.token_to_id(token));
+            (pieces.fast, pieces.special_tokens) = (FastWordPiece::of(&pieces.inner), 0);
         }
         self
     }
@@ -168,8 +208,9 @@ impl Pieces {
     fn encode_start(&self, text: &str) -> Result<Option<Vec<u32>>> {
         let text = start(cut(text), self.max_tokens * MAX_BYTES_PER_TOKEN);
         let usual = start(text, self.max_tokens * USUAL_BYTES_PER_TOKEN);
-        if let Some((whole_words, _)) = usual.rsplit_once(' ').filter(|_| usual.len() < text.len())
-        {
+        // The fast path stops at the limit by itself.
+        let is_long = self.fast.is_none() && usual.len() < text.len();
+        if let Some((whole_words, _)) = usual.rsplit_once(' ').filter(|_| is_long) {
             let ids = self.ids(whole_words)?;
             if ids.len() == self.max_tokens {
                 return Ok(Some(ids));
@@ -178,9 +219,45 @@ impl Pieces {
         Ok(Some(self.ids(text)?).filter(|ids| ids.len() > self.special_tokens))
     }
 
+    fn encode_pair(&self, first: &str, second: &str) -> Result<Option<(Vec<u32>, usize)>> {
+        let first = start(cut(first), self.max_tokens * MAX_BYTES_PER_TOKEN);
+        if first.is_empty() {
+            return Ok(None);
+        }
+        // The library pairs up all the pieces that it cuts off the two texts, so the second must stay whole.
+        let special_tokens =
+            self.inner.get_post_processor().map_or(0, |post| post.added_tokens(true));
+        let tokens = self.ids(second)?.len().saturating_sub(self.special_tokens);
+        let room = self.max_tokens.saturating_sub(special_tokens) / 2;
+        within_limit("the number of tokens in a hypothesis", tokens.max(1), room)?;
+        self.growth.check(first)?;
+        let pair = self.inner.encode_fast((first, second), true).map_err(malformed)?;
+        let of_second =
+            pair.get_type_ids().iter().take(self.max_tokens).filter(|&&it| it > 0).count();
+        Ok(Some((self.checked(pair.get_ids().to_vec())?, of_second)).filter(|it| !it.0.is_empty()))
+    }
+
     fn ids(&self, text: &str) -> Result<Vec<u32>> {
-        self.growth.check(text)?;
-        let mut ids = self.inner.encode_fast(text, true).map_err(malformed)?.get_ids().to_vec();
+        let by_library = |text: &str, has_special_tokens| -> Result<Vec<u32>> {
+            self.growth.check(text)?;
+            Ok(self
+                .inner
+                .encode_fast(text, has_special_tokens)
+                .map_err(malformed)?
+                .get_ids()
+                .to_vec())
+        };
+        let mut ids = match &self.fast {
+            Some(fast) => {
+                fast.ids(&self.inner, text, self.max_tokens, |run| by_library(run, false))?
+            }
+            None => by_library(text, true)?,
+        };
+        ids.retain(|&id| Some(id) != self.skipped);
+        self.checked(ids)
+    }
+
+    fn checked(&self, mut ids: Vec<u32>) -> Result<Vec<u32>> {
         ids.truncate(self.max_tokens);
         match ids.iter().find(|&&id| id as usize >= self.vocabulary) {
             Some(id) => Err(malformed(format!("the model has no embedding for its token {id}"))),

@@ -1,10 +1,12 @@
 //! Copies the rows of a training run from a user's tables into a corpus.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
-use crate::model::clean;
+use crate::model::{Activation, Hypotheses, clean, entailment_class};
 use crate::pg::catalog::Version;
 use crate::pg::error::{Code, Error, Result};
+use crate::pg::runtime::{self, Interrupts};
 use crate::pg::server::{report, session};
 use crate::pg::tables::{Labeled, Outliers, Unlabeled};
 use crate::pg::{folders, scorer};
@@ -17,6 +19,8 @@ pub enum Rows {
     Taught {
         table: Unlabeled,
         teacher: Rc<Version>,
+        /// An entailment model teaches the labels of these, and not its own.
+        hypotheses: Option<Hypotheses>,
         is_cleaned: bool,
     },
 }
@@ -36,7 +40,10 @@ impl Rows {
     pub fn read(&self, outliers: Option<&Outliers>) -> Result<Corpus> {
         let mut corpus = match self {
             Self::Labeled(table) => read_labeled(table)?,
-            Self::Taught { table, teacher, is_cleaned } => {
+            Self::Taught { table, teacher, hypotheses: Some(hypotheses), is_cleaned } => {
+                read_entailed(table, teacher, hypotheses, *is_cleaned)?
+            }
+            Self::Taught { table, teacher, hypotheses: None, is_cleaned } => {
                 read_taught(table, teacher, *is_cleaned)?
             }
         };
@@ -64,14 +71,19 @@ fn read_labeled(table: &Labeled) -> Result<Corpus> {
 }
 
 fn read_taught(table: &Unlabeled, teacher: &Version, is_cleaned: bool) -> Result<Corpus> {
+    if teacher.manifest.activation == Activation::Softmax
+        && entailment_class(&teacher.manifest.labels).is_some()
+    {
+        Err(crate::Error::unsupported(
+            format!("the teacher {} is an entailment model", quoted(teacher.origin.model())),
+            "Name the labels that it is to teach in the option labels.",
+        ))?;
+    }
     let (labels, positive) = (teacher.manifest.labels.clone(), teacher.manifest.positive);
     let mut corpus = Corpus::taught_by(Teacher { labels, positive }, &folders::scratch()?)?;
     let (mut total, mut flagged) = (0, 0);
     table.read(|rows| {
-        let texts: Vec<_> = rows
-            .iter()
-            .map(|(_, text)| if is_cleaned { clean(text) } else { text.into() })
-            .collect();
+        let texts = Vec::from_iter(rows.iter().map(|(_, text)| as_read(text, is_cleaned)));
         for ((group, text), opinion) in rows.iter().zip(scorer::opinions(teacher, &texts)?) {
             (total, flagged) = (total + 1, flagged + usize::from(opinion.is_ood()));
             corpus.add_taught(text, opinion.dirichlet(), group.as_deref())?;
@@ -85,6 +97,35 @@ fn read_taught(table: &Unlabeled, teacher: &Version, is_cleaned: bool) -> Result
         ));
     }
     Ok(corpus)
+}
+
+fn read_entailed(
+    table: &Unlabeled,
+    teacher: &Version,
+    hypotheses: &Hypotheses,
+    is_cleaned: bool,
+) -> Result<Corpus> {
+    let labels = hypotheses.labels().clone();
+    let mut corpus = Corpus::taught_by(Teacher { labels, positive: None }, &folders::scratch()?)?;
+    table.read(|rows| {
+        let texts = Vec::from_iter(rows.iter().map(|(_, text)| as_read(text, is_cleaned)));
+        let texts = Vec::from_iter(texts.iter().map(|text| &**text));
+        let opinions = scorer::of(teacher)?.zero_shot(
+            &texts,
+            hypotheses,
+            &*runtime::current()?,
+            &Interrupts,
+        )?;
+        rows.iter().zip(opinions).try_for_each(|((group, text), opinion)| {
+            corpus.add_taught(text, &opinion, group.as_deref())?;
+            check_temp_file_limit(&corpus)
+        })
+    })?;
+    Ok(corpus)
+}
+
+fn as_read(text: &str, is_cleaned: bool) -> Cow<'_, str> {
+    if is_cleaned { clean(text) } else { text.into() }
 }
 
 /// The pool's threads read the corpus's file, so it cannot be one of those that the server counts.

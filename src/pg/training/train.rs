@@ -7,9 +7,9 @@ use super::verdict::{decline, deployed_positive, objection, store};
 use super::{Outcome, Rows, Run, records};
 use crate::arch::{self, StartingPoint};
 use crate::metrics::Measure;
-use crate::model::PositiveHints;
 use crate::model::exchange::Source;
 use crate::model::options::TrainingDefaults;
+use crate::model::{Hypotheses, PositiveHints};
 use crate::pg::catalog::{self, Model, NewVersion, Version};
 use crate::pg::error::Result;
 use crate::pg::rights;
@@ -43,6 +43,9 @@ fn enn_train(
         Some(teacher) => Rows::Taught {
             table: Unlabeled::open(labeled, &text_column, group)?,
             teacher: Version::resolve(Some(teacher), None)?,
+            hypotheses: (options.labels.as_deref())
+                .map(|labels| Hypotheses::new(labels, options.hypothesis.as_deref()))
+                .transpose()?,
             is_cleaned: options.clean,
         },
     };
@@ -118,7 +121,7 @@ impl Backbone {
     fn fetch(self, watch: &dyn Watch) -> Result<Box<dyn StartingPoint>> {
         match self {
             Self::FromScratch(start) => Ok(start),
-            Self::Pretrained(source) => Ok(Box::new(source.backbone(watch)?)),
+            Self::Pretrained(source) => Ok(arch::from_pretrained(&source, watch)?),
         }
     }
 }

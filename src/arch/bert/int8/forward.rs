@@ -165,10 +165,15 @@ impl LayerStep<'_> {
         let looked_up = aligned(&mut scratch.narrow, x.len());
         let places = self.texts(tokens.clone()).flat_map(|(_, positions)| positions);
         let targets = x.chunks_exact_mut(hidden).zip(looked_up.chunks_exact_mut(hidden));
-        for ((&id, position), (x, word)) in self.batch.ids()[tokens].iter().zip(places).zip(targets)
+        for ((&id, position), (x, word)) in
+            self.batch.ids()[tokens.clone()].iter().zip(places).zip(targets)
         {
             words[id as usize * hidden..][..hidden].convert_to_f32_slice(word);
             x.copy_from_slice(&offsets[position * hidden..][..hidden]);
+        }
+        if let Some(is_second) = self.batch.second_texts() {
+            let second = x.chunks_exact_mut(hidden).zip(&is_second[tokens]).filter(|(_, it)| **it);
+            second.for_each(|(x, _)| rows::add(x, self.encoder.second_text_offset));
         }
         self.add_and_normalise(x, looked_up, norm);
     }

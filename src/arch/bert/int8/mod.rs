@@ -11,11 +11,11 @@ use self::forward::Workspace;
 use self::packed::PackedEncoder;
 use super::{Bert, Config, Encoder};
 use crate::Result;
-use crate::arch::forms::batches;
+use crate::arch::forms::{batches, calibration_sample};
 use crate::arch::{Architecture, Description, Input, Packing, ScoringForm, WeightFiles};
 use crate::kernels::Kernel;
 use crate::kernels::sections::{SectionReader, SectionWriter};
-use crate::model::{Batch, States, Tokenize};
+use crate::model::States;
 use crate::support::sync::lock;
 use crate::support::watch::Stop;
 
@@ -33,7 +33,12 @@ impl Packing for Int8Packing {
         stop: &Stop,
     ) -> Result<()> {
         let encoder = Encoder::load(model, files, &Device::Cpu)?;
-        PackedEncoder::write(&encoder, &sample(&*Bert.tokenizer(model)?)?, sections, stop)
+        PackedEncoder::write(
+            &encoder,
+            &calibration_sample(&*Bert.tokenizer(model)?)?,
+            sections,
+            stop,
+        )
     }
 
     fn open(&self, model: &Description) -> Result<Box<dyn ScoringForm>> {
@@ -60,17 +65,4 @@ impl ScoringForm for Int8Form {
             (PackedEncoder::read(self.config, &mut packed), &mut lock(&self.workspace));
         encoder.states(Kernel::best(), &batches(inputs, BATCH_TOKENS), workspace, stop)
     }
-}
-
-/// Gives some ordinary text, on which packing measures the size of each linear map's inputs. Those
-/// sizes hardly depend on what the text says.
-fn sample(tokenizer: &dyn Tokenize) -> Result<Batch> {
-    const TEXTS: [&str; 5] = [
-        "We waited forty minutes for a table, and when the food came it was cold. Never again!",
-        "What a lovely surprise: friendly people, a fair price, and everything works as promised.",
-        "How many rivers cross the border, and which of them is the longest?",
-        "The committee said on Tuesday that exports fell by 4.2% in the third quarter of 2019.",
-        "please reset my password, i can't log in since the last update",
-    ];
-    TEXTS.iter().filter_map(|text| tokenizer.encode(text).transpose()).collect()
 }

@@ -17,6 +17,8 @@ pub struct PackedEncoder<'a> {
     pub(super) words: &'a [f16],
     /// The sum of the position embedding and the segment embedding, for each position.
     pub(super) offsets: &'a [f32],
+    /// It is empty if the encoder does not tell the two texts of a pair apart.
+    pub(super) second_text_offset: &'a [f32],
     pub(super) norm: AffineView<'a>,
     pub(super) layers: Vec<PackedLayer<'a>>,
 }
@@ -40,6 +42,7 @@ impl<'a> PackedEncoder<'a> {
         words.convert_from_f32_slice(&values(&embeddings.words)?);
         writer.push(&words);
         writer.push_tensor(&embeddings.offsets(0..config.max_tokens(), config)?)?;
+        writer.push(&embeddings.second_text_offset()?.as_ref().map_or(Ok(Vec::new()), values)?);
         AffineView::write(&embeddings.norm, writer)?;
 
         let padding = Padding::new(sample, embeddings.words.device())?;
@@ -64,11 +67,19 @@ impl<'a> PackedEncoder<'a> {
     }
 
     pub(crate) fn read(config: Config, reader: &mut SectionReader<'a>) -> Self {
-        let (words, offsets, norm) = (reader.take(), reader.take(), AffineView::read(reader));
+        let (words, offsets, second_text_offset) = (reader.take(), reader.take(), reader.take());
+        let norm = AffineView::read(reader);
         let layer = |_| PackedLayer {
             linears: std::array::from_fn(|_| PackedLinear::read(reader)),
             norms: std::array::from_fn(|_| AffineView::read(reader)),
         };
-        Self { config, words, offsets, norm, layers: (0..config.layers).map(layer).collect() }
+        Self {
+            config,
+            words,
+            offsets,
+            second_text_offset,
+            norm,
+            layers: (0..config.layers).map(layer).collect(),
+        }
     }
 }
