@@ -15,7 +15,7 @@ fn the_built_in_models_are_found_beside_the_control_file() {
     let mut copy = Command::new("cp");
     succeed(copy.arg("-rL").args(["extension", "pg_enn"].map(|it| share.join(it))).arg(&elsewhere));
     // This copy tells itself apart by the name of a label.
-    let manifest = elsewhere.join("pg_enn/built_in/sentiment_fast/manifest.json");
+    let manifest = elsewhere.join("pg_enn/built_in/sentiment_fast_2/manifest.json");
     let renamed = fs::read_to_string(&manifest).unwrap().replace("\"negative\"", "\"displeased\"");
     fs::write(manifest, renamed).unwrap();
 

@@ -14,8 +14,8 @@ fn the_built_in_model_works_straight_after_create_extension() {
     assert_eq!(rows, ["positive|f|sentiment|t", "negative|f|sentiment|f"]);
     db.holds("SELECT enn_is_ood(enn_opinion('The senate passed the tariff bill on Tuesday.'))");
     assert_eq!(
-        db.rows("SELECT name, labels FROM enn.models"),
-        ["sentiment|{negative,positive}", "sentiment_fast|{negative,positive}"]
+        db.rows("SELECT name, labels FROM enn.models WHERE name !~ '_' ORDER BY name"),
+        ["sentiment|{negative,positive}", "stars|{1,2,3,4,5}"]
     );
     db.holds("SELECT enn_version(enn_opinion('x')) = deployed_version FROM enn.models WHERE name = 'sentiment'");
 }
@@ -25,9 +25,9 @@ fn a_mixed_review_has_dissonance_and_is_not_flagged() {
     let rows = Db::new().rows(
         "SELECT dissonance(op) > 0.5, enn_is_ood(op) FROM unnest(enn_opinions(ARRAY[
              'awful service, wonderful food', 'I love the screen and hate the battery.',
-             'Awful service, awful food.', 'Wonderful service, wonderful food.'])) AS op",
+             'Food was great but the staff were rude', 'Awful service, awful food.', 'Wonderful service, wonderful food.'])) AS op",
     );
-    assert_eq!(rows, ["t|f", "t|f", "f|f", "f|f"]);
+    assert_eq!(rows, ["t|f", "t|f", "t|f", "f|f", "f|f"]);
 }
 
 #[test]

@@ -157,7 +157,7 @@ CREATE TABLE enn.sentiment_deployment (
 );
 COMMENT ON TABLE enn.sentiment_deployment IS
     'the versions of built-in models that were deployed, after the edition that the database started with';
-INSERT INTO enn.sentiment_deployment VALUES (0, 2);
+INSERT INTO enn.sentiment_deployment VALUES (0, 3);
 
 SELECT pg_extension_config_dump('enn.sentiment_deployment', '');
 SELECT pg_extension_config_dump('enn.model_entry', '');

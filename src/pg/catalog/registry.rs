@@ -26,6 +26,18 @@ const fn entry(model: &'static str, version: i32, since: Edition, folder: &'stat
     Entry { model, version, since, folder, fetched_backbone: None, for_other_languages: None }
 }
 
+impl Entry {
+    const fn fetching(self, backbone: &'static str) -> Self {
+        Self { fetched_backbone: Some(backbone), ..self }
+    }
+
+    const fn suggesting(self, model: &'static str) -> Self {
+        Self { for_other_languages: Some(model), ..self }
+    }
+}
+
+const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+
 /// The versions of each model, the oldest first.
 pub const ENTRIES: &[Entry] = &[
     // The library of 0.1.0 deploys the newest version that it finds in `sentiment/`, so no later one
@@ -33,14 +45,16 @@ pub const ENTRIES: &[Entry] = &[
     entry("sentiment", 1, 1, "sentiment/1"),
     entry("sentiment_fast", 1, 2, "built_in/sentiment_fast"),
     entry("sentiment", 2, 2, "built_in/sentiment_2"),
+    entry("stars_fast", 1, 3, "built_in/stars_fast").suggesting("stars_multilingual"),
+    entry("sentiment_fast", 2, 3, "built_in/sentiment_fast_2").suggesting("sentiment_multilingual"),
+    entry("stars", 1, 3, "built_in/stars").suggesting("stars_multilingual"),
+    entry("sentiment", 3, 3, "built_in/sentiment_3").suggesting("sentiment_multilingual"),
+    entry("stars_multilingual", 1, 3, "built_in/stars_multilingual").fetching(MULTILINGUAL),
+    entry("sentiment_multilingual", 1, 3, "built_in/sentiment_multilingual").fetching(MULTILINGUAL),
 ];
 
 /// These names are kept for built-in models that have no version yet.
 const PLANNED: &[&str] = &[
-    "sentiment_multilingual",
-    "stars",
-    "stars_fast",
-    "stars_multilingual",
     "themes",
     "themes_fast",
     "themes_multilingual",
