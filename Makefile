@@ -74,7 +74,7 @@ run-bench: stage
 	bench/run "$(BENCH)"
 
 run-model: stage
-	models/sentiment_2/train
+	models/recipe/run
 
 lint:
 	cargo fmt --check

@@ -41,7 +41,8 @@ fn an_updated_database_keeps_version_1_until_its_owner_deploys_2() {
 
 #[test]
 fn a_database_of_the_last_release_keeps_its_versions_and_gains_the_new_models() {
-    const ALL: &str = "SELECT string_agg(name || ' ' || deployed_version, ', ' ORDER BY name COLLATE \"C\")
+    const ALL: &str =
+        "SELECT string_agg(name || ' ' || deployed_version, ', ' ORDER BY name COLLATE \"C\")
                        FROM enn.models WHERE name !~ 'multilingual|themes'";
     let mut db = Cluster::shared().empty_database("");
     db.run("CREATE EXTENSION pg_enn VERSION '0.2.0'; ALTER EXTENSION pg_enn UPDATE");

@@ -22,6 +22,8 @@ pub mod engine;
 
 pub mod train;
 
+pub mod themes;
+
 #[cfg(feature = "pg")]
 mod pg;
 

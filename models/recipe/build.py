@@ -1,4 +1,4 @@
-"""Trains the three readers, and writes the folders of the six models that have them.
+"""Trains the readers, and writes the folders of the nine models that have them.
 
 Usage: build.py [FOLDER]. By default the folder is `models`. Run it with `make model`.
 """
@@ -16,6 +16,7 @@ import numpy as np
 import readers
 import rows
 import steps
+import themes
 import tuned
 import written
 from readers import Cascade, Fast, Slow
@@ -92,21 +93,17 @@ def of_multilingual(slow: Slow, dev: Development) -> Reader:
     return Reader(*names, slow.logits, scale, dev, fields, *files_of(slow))
 
 
-def calibration(reader: Reader, classes: list[int]) -> dict[str, Any]:
-    """That of a general model, which has only counts of held-out rows. `classes` has the class of
-    each star. `make model` replaces the prior afterwards, by one that is fitted to this model."""
-    logits, members = reader.logits(reader.dev.texts), np.eye(max(classes) + 1, dtype=bool)[classes]
-    is_kept = reader.scale.log_odds(logits)[:, None] <= 0
-    is_true = members[reader.dev.stars - 1]
-    evidence = np.exp(logits) @ members
-    is_chosen = evidence == evidence.max(1, keepdims=True)
+def calibration(outcomes: np.ndarray, shares: list[float]) -> dict[str, Any]:
+    """That of a general model, which has only counts of held-out rows. `outcomes` has the true class
+    of each, its label, and whether it is flagged. `make model` then fits a prior to the model."""
+    is_true, is_chosen = (np.eye(len(shares), dtype=bool)[outcomes[:, i]] for i in (0, 1))
+    is_kept = outcomes[:, 2:] == 0
     counts = {
         "kept": is_kept & is_true,
         "flagged": ~is_kept & is_true,
         "hits": is_kept & is_chosen & is_true,
         "false_hits": is_kept & is_chosen & ~is_true,
     }
-    shares = (reader.dev.shares() @ members).tolist()
     offsets = [0.0] * len(shares)
     return {
         "scale": {"of_evidence": True, "train_prior": shares, "slope": 1.0, "offsets": offsets},
@@ -120,31 +117,62 @@ def calibration(reader: Reader, classes: list[int]) -> dict[str, Any]:
     }
 
 
-def write(reader: Reader, folder: Path) -> None:
-    files = {
+def write_manifest(folder: Path, fields: dict[str, Any], files: dict[str, bytes]) -> None:
+    pinned = {
         name: {"sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content)}
-        for name, content in sorted((reader.own_files | reader.other_files).items())
+        for name, content in sorted(files.items())
     }
-    shared = {"format": 3, "activation": "exp", "clean": True, **reader.fields, "files": files}
-    shared |= {"fading": reader.scale.to_json(), "ood_threshold": 0.5}
+    manifest = {"format": 3, "activation": "exp", "clean": True, "ood_threshold": 0.5}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "manifest.json").write_text(json.dumps(manifest | fields | {"files": pinned}, indent=2) + "\n")
+
+
+def write(reader: Reader, folder: Path) -> None:
     tasks: dict[str, dict[str, Any]] = {
         reader.stars: {"labels": list("12345"), "positive": None},
         reader.sentiment: {"labels": ["negative", "positive"], "positive": 1, "merged": SIDES},
     }
+    logits = reader.logits(reader.dev.texts)
     for name, task in tasks.items():
-        classes = task.get("merged", list(range(5)))
-        manifest = task | shared | {"calibration": calibration(reader, classes)}
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        (folder / name / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
+        classes = np.array(task.get("merged", range(5)))
+        members = np.eye(classes.max() + 1)[classes]
+        labels, is_flagged = (np.exp(logits) @ members).argmax(1), reader.scale.log_odds(logits) > 0
+        outcomes = np.c_[classes[reader.dev.stars - 1], labels, is_flagged]
+        fields = task | reader.fields | {"fading": reader.scale.to_json()}
+        fields["calibration"] = calibration(outcomes, (reader.dev.shares() @ members).tolist())
+        write_manifest(folder / name, fields, reader.own_files | reader.other_files)
     for name, content in reader.own_files.items():
         (folder / reader.stars / name).write_bytes(content)
 
 
-def english(reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]) -> list[Reader]:
+def files_of_themes(model: themes.Model, fast: Reader) -> dict[str, bytes]:
+    reader = model.reader
+    files = {it: (reader.frozen.encoder.folder / it).read_bytes() for it in tuned.BACKBONE_FILES}
+    files |= {"reader.safetensors": fast.own_files["model.safetensors"]} if reader.fast else {}
+    files |= {"trained.safetensors": save(head(reader.head[:-1], reader.head[-1]))}
+    return files | {"themes.json": themes.file_of(model)}
+
+
+def write_themes(model: themes.Model, fast: Reader, folder: Path) -> None:
+    files, scale = files_of_themes(model, fast), model.scale.to_json()
+    # Only a model that is trained on a user's rows has a distance from them.
+    scale["distance"] = {"mean": 0.0, "deviation": 1e9}
+    shares = (np.bincount(model.outcomes[:, 0], minlength=4) + 1) / (len(model.outcomes) + 4)
+    fields = {"labels": themes.LABELS, "positive": None, "pooling": "mean", "fading": scale}
+    fields |= {"max_tokens": themes.MAX_TOKENS, "calibration": calibration(model.outcomes, shares.tolist())}
+    fields["themes"] = {"encodes_clauses": model.reader.encodes_clauses, "own": []}
+    write_manifest(folder, fields, files)
+    for name in ("trained.safetensors", "themes.json"):
+        (folder / name).write_bytes(files[name])
+
+
+def english(reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]) -> tuple[Fast, list[Reader]]:
     dev, encoder = Development.sample(ROWS_PER_KIND), tuned.english(reviews, outliers)
-    cascade = Cascade.fit(Fast.fit(reviews, outliers, dev), encoder, reviews, outliers, dev)
-    fast = of_fast(cascade.fast, cascade.fast_scale, dev)
-    return [fast, of_cascade(cascade, fast, dev)]
+    inputs = ([it.texts for it in reviews.values()], outliers, dev.texts)
+    fitted = steps.kept("ngrams", inputs, lambda: Fast.fit(reviews, outliers, dev))
+    cascade = Cascade.fit(fitted, encoder, reviews, outliers, dev)
+    fast = of_fast(fitted, cascade.fast_scale, dev)
+    return fitted, [fast, of_cascade(cascade, fast, dev)]
 
 
 def multilingual(reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]) -> Reader:
@@ -154,12 +182,16 @@ def multilingual(reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]) 
     return of_multilingual(Slow.fit(encoder, reviews | {"abroad": abroad}, outliers, dev), dev)
 
 
-def build(folder: Path) -> list[Reader]:
+def build(folder: Path) -> tuple[list[Reader], dict[str, themes.Model]]:
     reviews, outliers = rows.reviews(), rows.outliers()
-    built = [*english(reviews, outliers), multilingual(reviews, outliers)]
+    fast, built = english(reviews, outliers)
+    built.append(multilingual(reviews, outliers))
     for reader in built:
         write(reader, folder)
-    return built
+    of_themes = themes.models(fast, reviews, outliers)
+    for name, model in of_themes.items():
+        write_themes(model, built[0], folder / name)
+    return built, of_themes
 
 
 if __name__ == "__main__":

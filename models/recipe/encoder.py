@@ -46,6 +46,7 @@ class Encoder:
         config = json.loads((folder / "config.json").read_text())
         self.layers, self.heads = config["num_hidden_layers"], config["num_attention_heads"]
         self.hidden, self.max_tokens = config["hidden_size"], max_tokens
+        self.folder = folder
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()

@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 
 MODELS = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("ENN_DATA", "../shared/data"))
+BACKBONE = Path(os.environ.get("ENN_BACKBONE", "target/backbone"))
 WORK = Path(os.environ.get("ENN_WORK", "target/model"))
 
 Result = TypeVar("Result")

@@ -38,18 +38,22 @@ class Tuned:
 
 def english(reviews: dict[str, Rows], outliers: dict[str, list[str]]) -> Tuned:
     """It goes on from the adapters of version 2, which are a released file."""
-    folder = Path(os.environ["ENN_BACKBONE"])
+    folder = steps.BACKBONE
     encoder = Encoder(folder, MAX_TOKENS)
     released = load_file(steps.MODELS / "sentiment_2/trained.safetensors")
     adapters = {name: it for name, it in released.items() if name.startswith("adapter.")}
     return Tuned(folder, encoder, tune(encoder, adapters, lessons.of(reviews, outliers, True), 8e-4))
 
 
-def multilingual(reviews: dict[str, Rows], outliers: dict[str, list[str]]) -> Tuned:
+def multilingual_folder() -> Path:
     if "ENN_MULTILINGUAL" in os.environ:
-        folder = Path(os.environ["ENN_MULTILINGUAL"])
-    else:
-        [folder] = {Path(hf_hub_download(MULTILINGUAL, it)).parent for it in BACKBONE_FILES}
+        return Path(os.environ["ENN_MULTILINGUAL"])
+    [folder] = {Path(hf_hub_download(MULTILINGUAL, it)).parent for it in BACKBONE_FILES}
+    return folder
+
+
+def multilingual(reviews: dict[str, Rows], outliers: dict[str, list[str]]) -> Tuned:
+    folder = multilingual_folder()
     encoder = Encoder(folder, MAX_TOKENS)
     new = encoder.new_adapters()
     upper = {name: it for name, it in new.items() if int(name.split(".")[1]) >= FROZEN_LAYERS}

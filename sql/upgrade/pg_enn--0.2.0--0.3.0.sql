@@ -4,6 +4,7 @@
 -- @include upgrade/0.3.0/built_in.sql
 -- @include upgrade/0.3.0/labels.sql
 -- @include 26_acceptance.sql
+-- @include 27_themes.sql
 -- @include 47_audit_any_type.sql
 -- @include upgrade/0.3.0/scoring.sql
 -- @include upgrade/0.3.0/prevalence.sql

@@ -47,6 +47,10 @@ impl WeightFiles {
         Ok([parse(ModelFile::Backbone, self.backbone)?, parse(ModelFile::Trained, self.trained)?])
     }
 
+    pub fn backbone(&self) -> Result<Tensors> {
+        Tensors::parse(ModelFile::Backbone.file_name(), &self.backbone, &Device::Cpu)
+    }
+
     pub fn head(&self, manifest: &Manifest, hidden_size: usize) -> Result<Head> {
         let trained = Tensors::parse(ModelFile::Trained.file_name(), &self.trained, &Device::Cpu)?;
         Head::from_tensors(manifest.pooling, manifest.outputs(), hidden_size, &trained)

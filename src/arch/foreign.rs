@@ -113,6 +113,7 @@ impl Foreign {
             clean: false,
             truncation: Truncation::End,
             cascade: None,
+            themes: None,
             merged: (classes < outputs).then_some(class_of_output),
             converted_from: None,
             before_update: None,

@@ -8,9 +8,9 @@ mod backbone;
 pub mod bag;
 pub mod bert;
 mod budget;
-pub(crate) mod cascade;
 mod deberta;
 mod files;
+mod first_reader;
 mod foreign;
 mod forms;
 pub mod gru;
@@ -28,6 +28,7 @@ pub use backbone::from_pretrained;
 pub use budget::{AdaptiveBudget, TokenBudget};
 use candle_core::{Device, Tensor};
 pub use files::{Description, WeightFiles, Weights};
+pub(crate) use first_reader::FirstReader;
 pub use forms::{Input, Packing, ScoringForm};
 pub use hardware::{Hardware, Precision};
 pub use import::Import;
@@ -43,7 +44,7 @@ use crate::model::exchange::{Export, PortableNetwork};
 use crate::model::source::parse_settings;
 use crate::model::{
     ArchitectureName, Batch, Checkpoint, Dropout, Head, MAX_WEIGHT_BYTES, Manifest, States,
-    Tokenize, Tokenizer, Vocabulary,
+    Tensors, Tokenize, Tokenizer, Vocabulary,
 };
 use crate::support::error::{quoted, within_limit};
 use crate::support::watch::Stop;
@@ -139,6 +140,11 @@ pub trait Architecture: Sync {
     /// microseconds, which the planner is told, and has no hidden state to fit a density to.
     fn is_linear(&self) -> bool {
         false
+    }
+
+    /// Gives the embedding of each token in a row, by which a model of themes matches words.
+    fn token_embeddings(&self, _backbone: &Tensors) -> Result<Tensor> {
+        Err(Error::malformed("model of themes", "its backbone is not of BERT's family"))
     }
 
     /// How to pack the weights into a file that processes share, if that suits this hardware.

@@ -6,12 +6,11 @@ use super::Runtime;
 use super::cache::{Cache, Packed};
 use super::pipeline::in_two_stages;
 use super::readout::{EncodedText, Readout};
-use crate::arch::cascade::Reader;
-use crate::arch::{Architecture, Description, Input, ScoringForm, WeightFiles};
+use super::token_vectors::TokenVectors;
+use crate::arch::{Architecture, Description, FirstReader, Input, ScoringForm, WeightFiles};
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{
-    Cascade, Density, Dropout, Manifest, ModelFile, Neighbours, Reading, Signals, States, Store,
-    Tokenize,
+    Density, Dropout, Manifest, ModelFile, Neighbours, Reading, Signals, States, Store, Tokenize,
 };
 use crate::opinion::Fingerprint;
 use crate::support::error::quoted;
@@ -35,11 +34,12 @@ pub(super) struct Loaded {
     pub reads_whole_text: bool,
 }
 
-struct Sections<'a> {
-    readout: Readout<'a>,
-    cascade: Option<(&'a Cascade, Reader<&'a [f32]>)>,
+pub(super) struct Sections<'a> {
+    pub readout: Readout<'a>,
+    pub first_reader: Option<FirstReader<&'a [f32]>>,
+    pub token_vectors: Option<TokenVectors<'a>>,
     /// Any weights that the architecture has packed.
-    weights: SectionReader<'a>,
+    pub weights: SectionReader<'a>,
 }
 
 impl Loaded {
@@ -80,14 +80,14 @@ impl Loaded {
     }
 
     /// Finds its way to the sections that follow the description.
-    fn sections(&self) -> Sections<'_> {
+    pub fn sections(&self) -> Sections<'_> {
         let mut weights = SectionReader(self.packed.sections());
         describe(&self.manifest, &mut weights);
         let readout = Readout::read(self.manifest.pooling, &mut weights);
-        let classes = self.manifest.outputs();
-        let cascade =
-            self.manifest.cascade.as_deref().map(|it| (it, Reader::packed(&mut weights, classes)));
-        Sections { readout, cascade, weights }
+        let first_reader = (self.manifest.files.contains_key(&ModelFile::Reader))
+            .then(|| FirstReader::packed(&mut weights, self.manifest.outputs()));
+        let token_vectors = self.manifest.themes.as_ref().map(|_| TokenVectors::read(&mut weights));
+        Sections { readout, first_reader, token_vectors, weights }
     }
 
     pub fn states(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<States>>> {
@@ -102,7 +102,8 @@ impl Loaded {
 
     fn signals(&self, texts: &[&str], stop: &Stop) -> Result<Vec<Option<Signals>>> {
         let by_network = |texts: &[&str]| self.signals_of_network(texts, None, stop);
-        let Some((cascade, reader)) = self.sections().cascade else { return by_network(texts) };
+        let cascade = self.manifest.cascade.as_deref().zip(self.sections().first_reader);
+        let Some((cascade, reader)) = cascade else { return by_network(texts) };
 
         let read = |text: &&str| {
             let signals = stop.check().map(|()| reader.signals(text))?;
@@ -137,17 +138,11 @@ impl Loaded {
         stop: &Stop,
     ) -> Result<Vec<Option<Signals>>> {
         let Sections { readout, weights, .. } = self.sections();
-        self.map(texts, second, weights, stop, |passes| {
-            let signals = readout.signals(passes)?;
-            Some(match &self.manifest.merged {
-                Some(classes) => signals.merged(classes, self.manifest.activation),
-                None => signals,
-            })
-        })
+        self.map(texts, second, weights, stop, |passes| readout.signals(passes))
     }
 
     /// Runs the network over `texts`, each with any `second` text, and `finish` over the passes of each.
-    fn map<T: Send>(
+    pub fn map<T: Send>(
         &self,
         texts: &[&str],
         second: Option<&str>,
@@ -233,8 +228,8 @@ fn load<'a>(
     let (model, files) = (Description::read(manifest, store)?, WeightFiles::read(manifest, store)?);
     let density = manifest.read_optional(ModelFile::Density, store)?;
     let neighbours = manifest.read_optional(ModelFile::Neighbours, store)?;
-    let reader =
-        manifest.cascade.as_ref().map(|_| manifest.read(ModelFile::Reader, store)).transpose()?;
+    let has_reader = manifest.cascade.is_some() || manifest.files.contains_key(&ModelFile::Reader);
+    let reader = has_reader.then(|| manifest.read(ModelFile::Reader, store)).transpose()?;
     let mut sections = SectionWriter::default();
     sections.push(&model.config);
     sections.push(&model.tokenizer);
@@ -245,7 +240,11 @@ fn load<'a>(
         let density = density.map(|density| (density, neighbours));
         Readout::write(&files.head(manifest, hidden_size)?, density.as_ref(), &mut sections)?;
         if let Some(file) = reader {
-            Reader::parse(&file, manifest.outputs())?.pack(&mut sections);
+            FirstReader::parse(&file, manifest.outputs())?.pack(&mut sections);
+        }
+        if manifest.themes.is_some() {
+            let embeddings = architecture.token_embeddings(&files.backbone()?)?;
+            TokenVectors::write(&embeddings, hidden_size, &mut sections)?;
         }
         Ok(())
     })?;

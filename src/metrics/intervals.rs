@@ -28,6 +28,17 @@ pub struct Measure {
 }
 
 impl Measure {
+    /// The interval is that of a proportion among `effective_rows`.
+    pub(super) fn of_proportion(
+        name: &'static str,
+        value: f64,
+        effective_rows: f64,
+        rows: u64,
+    ) -> Self {
+        let (lower, upper) = wilson(value, effective_rows);
+        Self { name, value, rows, lower, upper }
+    }
+
     /// Gives every value under its name, and then the rows and the interval of each.
     pub fn named(measures: &[Self]) -> Vec<(String, f64)> {
         let more = |it: &Self| {
@@ -93,8 +104,7 @@ impl Evaluation {
             } else {
                 (value * (1.0 - value) / variance).min(most as f64)
             };
-            let (lower, upper) = wilson(value, effective);
-            Measure { name, value, rows: rows as u64, lower, upper }
+            Measure::of_proportion(name, value, effective, rows as u64)
         };
         Ok(report.rows().into_iter().enumerate().map(measure).collect())
     }

@@ -4,8 +4,10 @@ mod detection;
 mod evaluation;
 mod intervals;
 mod routing;
+mod themes;
 
 pub use detection::{OodReport, alarm_threshold};
 pub use evaluation::{Evaluation, Report};
 pub use intervals::Measure;
 pub use routing::{ClassReport, Confusion, Threshold};
+pub use themes::ThemeEvaluation;

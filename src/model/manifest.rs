@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::source::{MAX_SETTINGS_BYTES, MAX_TOKENIZER_BYTES, MAX_WEIGHT_BYTES};
-use super::{Activation, LabelScores, MAX_TOKENS, Pooling, Signals, Truncation, VacuityScale};
+use super::{
+    Activation, LabelScores, MAX_TOKENS, Pooling, Signals, ThemeTask, Truncation, VacuityScale,
+};
 use crate::opinion::{Basis, Dirichlet, Labels, MAX_CLASSES};
 use crate::prevalence::{Calibration, convert_manifest};
 use crate::support::error::{quoted, within_limit};
@@ -33,6 +35,9 @@ pub enum ModelFile {
     /// Prototypes of the training rows, which sharpen the density.
     #[serde(rename = "neighbours.safetensors")]
     Neighbours,
+    /// How a model of themes weighs what its reader finds.
+    #[serde(rename = "themes.json")]
+    Themes,
 }
 
 impl ModelFile {
@@ -45,13 +50,14 @@ impl ModelFile {
             Self::Density => "density.safetensors",
             Self::Reader => "reader.safetensors",
             Self::Neighbours => "neighbours.safetensors",
+            Self::Themes => "themes.json",
         }
     }
 
     pub(crate) fn max_bytes(self) -> usize {
         match self {
             Self::Config => MAX_SETTINGS_BYTES,
-            Self::Tokenizer => MAX_TOKENIZER_BYTES,
+            Self::Tokenizer | Self::Themes => MAX_TOKENIZER_BYTES,
             Self::Backbone | Self::Trained | Self::Density | Self::Reader | Self::Neighbours => {
                 MAX_WEIGHT_BYTES
             }
@@ -169,6 +175,8 @@ pub struct Manifest {
     pub truncation: Truncation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cascade: Option<Box<Cascade>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub themes: Option<Box<ThemeTask>>,
     /// If a label stands for several of the reader's outputs, this gives the class of each output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged: Option<Vec<usize>>,
@@ -224,6 +232,7 @@ impl Manifest {
     /// Gives the label of each of the head's outputs. Merged labels appear more than once.
     pub(crate) fn output_labels(&self) -> Vec<String> {
         match &self.merged {
+            _ if self.themes.is_some() => (1..=self.outputs()).map(|it| it.to_string()).collect(),
             Some(classes) => classes.iter().map(|&class| self.labels[class].clone()).collect(),
             None => self.labels.to_vec(),
         }
@@ -274,6 +283,7 @@ impl Manifest {
 
     fn check(&self) -> Result<()> {
         self.label_scores.iter().try_for_each(LabelScores::validate)?;
+        self.themes.iter().try_for_each(|task| task.check(self))?;
         if let Some(before) =
             self.before_update.as_ref().filter(|it| it.classes() != self.labels.len())
         {

@@ -7,7 +7,7 @@
 
 use serde_json::json;
 
-use super::{Activation, Manifest, Signals};
+use super::{Activation, Manifest, ModelFile, Signals, ThemeTask};
 use crate::Result;
 use crate::opinion::{Fingerprint, Opinion, Origin};
 
@@ -22,13 +22,18 @@ impl Manifest {
     /// Identifies all that decides a [`Reading`]. It is never stored, but for the name of a cache file.
     pub fn reader(&self) -> Fingerprint {
         let Self { architecture, files, max_tokens, pooling, activation, .. } = self;
-        let network = json!([architecture, files, self.outputs(), pooling, activation]);
+        let files = Vec::from_iter(files.iter().filter(|(kind, _)| **kind != ModelFile::Themes));
+        let has_themes = self.themes.is_some();
+        let network = json!([architecture, files, self.outputs(), pooling, activation, has_themes]);
         let input = json!([max_tokens, self.clean, self.truncation, self.mc_dropout, self.cascade]);
         Fingerprint::of(json!([network, input]).to_string().as_bytes())
     }
 
     /// Counts the reader's outputs. They outnumber the labels if the task merges some.
     pub(crate) fn outputs(&self) -> usize {
+        if self.themes.is_some() {
+            return ThemeTask::STARS;
+        }
         self.merged.as_ref().map_or(self.labels.len(), Vec::len)
     }
 

@@ -6,11 +6,15 @@
 //! | 1 | flags: 1 out of distribution, 2 a softmax basis |
 //! | 2 | K, the number of classes |
 //! | 1 | N, the length of the model's name; 0 without a model |
+//! | 2 | Q, the length of the question; only in format 2 |
 //! | 12 + N | version, fingerprint and name; absent without a model |
+//! | Q | the theme or the labels that the model was asked about, each after a zero byte |
 //! | 4 K | strengths, as f32 |
 //! | the rest | the winning label |
 
-use super::{Basis, Dirichlet, FORMAT, Fingerprint, MAX_LABEL_BYTES, Opinion, Origin};
+use super::{
+    Basis, Dirichlet, Fingerprint, MAX_LABEL_BYTES, Opinion, Origin, Question, format_for,
+};
 use crate::support::error::within_limit;
 use crate::{Error, Result};
 
@@ -21,7 +25,19 @@ const SOFTMAX: u8 = 2;
 impl Origin {
     /// Its bytes within a stored opinion, as [`OpinionView::origin_key`] finds them.
     pub fn key(&self) -> Vec<u8> {
-        [&self.version().to_le_bytes()[..], &self.fingerprint().0, self.model().as_bytes()].concat()
+        let mut key = Vec::new();
+        self.write_key(&mut key);
+        key
+    }
+
+    fn write_key(&self, bytes: &mut Vec<u8>) {
+        bytes.extend(self.version().to_le_bytes());
+        bytes.extend(self.fingerprint().0);
+        bytes.extend(self.model().as_bytes());
+        for name in self.question().map_or(&[][..], Question::names) {
+            bytes.push(0);
+            bytes.extend(name.as_bytes());
+        }
     }
 }
 
@@ -34,10 +50,15 @@ impl Opinion {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let flags = OOD * u8::from(self.ood) + SOFTMAX * u8::from(self.basis == Basis::Softmax);
-        let mut bytes = vec![FORMAT, flags];
+        let mut bytes = Vec::with_capacity(96);
+        bytes.extend([format_for(self.question().is_some()), flags]);
         bytes.extend((self.dirichlet.classes() as u16).to_le_bytes());
         bytes.push(self.origin().map_or(0, |origin| origin.model().len() as u8));
-        bytes.extend(self.origin().map(Origin::key).unwrap_or_default());
+        if let Some(question) = self.question() {
+            let length: usize = question.names().iter().map(|name| 1 + name.len()).sum();
+            bytes.extend((length as u16).to_le_bytes());
+        }
+        self.origin().inspect(|origin| origin.write_key(&mut bytes));
         bytes.extend(self.dirichlet.alpha().iter().flat_map(|alpha| alpha.to_le_bytes()));
         bytes.extend(self.label.as_bytes());
         bytes
@@ -60,6 +81,7 @@ impl Opinion {
 pub struct OpinionView<'a> {
     flags: u8,
     origin: &'a [u8],
+    name_bytes: u8,
     alpha: &'a [[u8; 4]],
     label: &'a [u8],
 }
@@ -69,17 +91,22 @@ impl<'a> OpinionView<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let short = || malformed("it ends too soon");
         let (&[format, flags, k0, k1, name], rest) = bytes.split_first_chunk().ok_or_else(short)?;
-        if format != FORMAT {
-            return Err(malformed(Error::invalid("format", FORMAT, format)));
-        }
+        let (question, rest) = match format {
+            1 => (0, rest),
+            2 => (rest.split_first_chunk().map(|(it, rest)| (u16::from_le_bytes(*it), rest)))
+                .filter(|it| it.0 > 0 && name > 0)
+                .ok_or_else(|| malformed("its question or its model is missing"))?,
+            _ => return Err(malformed(Error::invalid("format", "1 or 2", format))),
+        };
         if flags > OOD | SOFTMAX {
             return Err(malformed(Error::invalid("the flags", "from 0 to 3", flags)));
         }
         let origin_bytes = if name == 0 { 0 } else { ORIGIN_NUMBERS + usize::from(name) };
-        let (origin, rest) = rest.split_at_checked(origin_bytes).ok_or_else(short)?;
+        let (origin, rest) =
+            rest.split_at_checked(origin_bytes + usize::from(question)).ok_or_else(short)?;
         let classes = usize::from(u16::from_le_bytes([k0, k1]));
         let (alpha, label) = rest.split_at_checked(4 * classes).ok_or_else(short)?;
-        Ok(Self { flags, origin, alpha: alpha.as_chunks().0, label })
+        Ok(Self { flags, origin, name_bytes: name, alpha: alpha.as_chunks().0, label })
     }
 
     pub fn is_ood(&self) -> bool {
@@ -96,13 +123,21 @@ impl<'a> OpinionView<'a> {
     }
 
     pub fn origin(&self) -> Result<Option<Origin>> {
-        let Some((&[v0, v1, v2, v3, fingerprint @ ..], name)) =
+        let Some((&[v0, v1, v2, v3, fingerprint @ ..], names)) =
             self.origin.split_first_chunk::<ORIGIN_NUMBERS>()
         else {
             return Ok(None);
         };
         let version = i32::from_le_bytes([v0, v1, v2, v3]);
-        Origin::new(utf8(name)?, version, Fingerprint(fingerprint)).map(Some)
+        let (name, question) = names.split_at(self.name_bytes.into());
+        let question = match question {
+            [] => None,
+            [0, names @ ..] => {
+                Some(Question::new(names.split(|&it| it == 0).map(utf8).collect::<Result<_>>()?)?)
+            }
+            _ => return Err(malformed("its question does not start with a zero byte")),
+        };
+        Ok(Some(Origin::new(utf8(name)?, version, Fingerprint(fingerprint))?.asked(question)))
     }
 }
 

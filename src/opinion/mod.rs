@@ -5,6 +5,7 @@ mod binary;
 mod dirichlet;
 mod labels;
 mod origin;
+mod question;
 mod spelling;
 mod text;
 
@@ -14,13 +15,17 @@ pub(crate) use dirichlet::one_per_class;
 pub use dirichlet::{Dirichlet, MAX_CLASSES};
 pub use labels::{Labels, MAX_LABEL_BYTES};
 pub use origin::{Fingerprint, MAX_NAME_BYTES, Origin};
+pub use question::{MAX_NAMES, Question};
 pub(crate) use spelling::{Census, folded, is_blank};
 
 use crate::Result;
 use crate::support::error::within_limit;
 
-/// This number is written into both stored forms of an opinion.
-const FORMAT: u8 = 1;
+/// Both stored forms of an opinion start with its format. Format 2 adds a [`Question`], and an opinion
+/// that has none is in format 1, so that equal opinions have equal bytes.
+fn format_for(has_question: bool) -> u8 {
+    1 + u8::from(has_question)
+}
 
 /// Vacuity above this is out of distribution. Training scales evidence so that it holds for
 /// every model, and a fixed threshold in a query outlives a retrain.
@@ -91,5 +96,9 @@ impl Opinion {
 
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        self.origin()?.question()
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Question;
 use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
@@ -44,13 +45,16 @@ impl TryFrom<String> for Fingerprint {
     }
 }
 
-/// One version of a named model.
+type Fields = (String, i32, Fingerprint, Option<Question>);
+
+/// One version of a named model, and for a model of themes what it was asked.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "(String, i32, Fingerprint)", into = "(String, i32, Fingerprint)")]
+#[serde(try_from = "Fields", into = "Fields")]
 pub struct Origin {
     model: String,
     version: i32,
     fingerprint: Fingerprint,
+    question: Option<Question>,
 }
 
 impl Origin {
@@ -62,16 +66,31 @@ impl Origin {
         if version < 1 {
             return Err(Error::invalid("a model's version", "at least 1", version));
         }
-        Ok(Self { model, version, fingerprint })
+        Ok(Self { model, version, fingerprint, question: None })
+    }
+
+    pub fn asked(self, question: Option<Question>) -> Self {
+        Self { question, ..self }
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        self.question.as_ref()
     }
 
     /// Stands for a version that is still being made, and so has no name.
     pub(crate) fn unnamed() -> Self {
-        Self { model: "unnamed".to_owned(), version: 1, fingerprint: Fingerprint::of(&[]) }
+        let fingerprint = Fingerprint::of(&[]);
+        Self { model: "unnamed".to_owned(), version: 1, fingerprint, question: None }
     }
 
     pub fn model(&self) -> &str {
         &self.model
+    }
+
+    /// Gives all the text in it that users chose.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let asked = self.question.iter().flat_map(Question::names);
+        asked.chain([&self.model]).map(String::as_str)
     }
 
     pub fn version(&self) -> i32 {
@@ -83,16 +102,16 @@ impl Origin {
     }
 }
 
-impl From<Origin> for (String, i32, Fingerprint) {
+impl From<Origin> for Fields {
     fn from(origin: Origin) -> Self {
-        (origin.model, origin.version, origin.fingerprint)
+        (origin.model, origin.version, origin.fingerprint, origin.question)
     }
 }
 
-impl TryFrom<(String, i32, Fingerprint)> for Origin {
+impl TryFrom<Fields> for Origin {
     type Error = Error;
 
-    fn try_from((model, version, fingerprint): (String, i32, Fingerprint)) -> Result<Self> {
-        Self::new(model, version, fingerprint)
+    fn try_from((model, version, fingerprint, question): Fields) -> Result<Self> {
+        Ok(Self::new(model, version, fingerprint)?.asked(question))
     }
 }

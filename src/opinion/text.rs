@@ -5,12 +5,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Basis, Dirichlet, FORMAT, Fingerprint, Opinion, Origin};
+use super::{Basis, Dirichlet, Fingerprint, Opinion, Origin, Question, format_for};
 use crate::support::error::{quoted, within_limit};
 use crate::{Error, Result};
 
-/// Ten times what a thousand classes and the longest names take.
-const MAX_TEXT_FORM_BYTES: usize = 1 << 18;
+/// This holds a thousand classes and the longest names, with every character escaped.
+const MAX_TEXT_FORM_BYTES: usize = 1 << 19;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,10 @@ struct Fields {
     version: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fingerprint: Option<Fingerprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    theme: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<Question>,
     format: u8,
 }
 
@@ -40,7 +44,9 @@ impl fmt::Display for Opinion {
             model: origin.map(|origin| origin.model().to_owned()),
             version: origin.map(Origin::version),
             fingerprint: origin.map(Origin::fingerprint),
-            format: FORMAT,
+            theme: self.question().and_then(Question::theme).map(str::to_owned),
+            labels: self.question().filter(|it| it.labels().is_some()).cloned(),
+            format: format_for(self.question().is_some()),
         };
         f.write_str(&serde_json::to_string(&fields).map_err(|_| fmt::Error)?)
     }
@@ -57,12 +63,20 @@ impl FromStr for Opinion {
 
 fn parse(text: &str) -> Result<Opinion, Box<dyn std::error::Error>> {
     let fields: Fields = serde_json::from_str(text)?;
-    if fields.format != FORMAT {
-        return Err(Error::invalid("format", FORMAT, fields.format).into());
+    let question = match (fields.theme, fields.labels) {
+        (Some(theme), None) => Some(Question::new(vec![theme])?),
+        (None, labels) if labels.iter().all(|it| it.labels().is_some()) => labels,
+        _ => return Err("it can have a theme, or several labels".into()),
+    };
+    let format = format_for(question.is_some());
+    if fields.format != format {
+        return Err(Error::invalid("format", format, fields.format).into());
     }
     let origin = match (fields.model, fields.version, fields.fingerprint) {
-        (Some(model), Some(version), Some(print)) => Some(Origin::new(model, version, print)?),
-        (None, None, None) => None,
+        (Some(model), Some(version), Some(print)) => {
+            Some(Origin::new(model, version, print)?.asked(question))
+        }
+        (None, None, None) if question.is_none() => None,
         _ => return Err("model, version and fingerprint must be given together".into()),
     };
     let opinion = Opinion::new(Dirichlet::new(fields.alpha)?, fields.label, fields.ood, origin)?;

@@ -15,6 +15,7 @@ use crate::model::options::{Deploy, Keys};
 use crate::model::{Checkpoint, MAX_TOKENS, PositiveHints};
 use crate::opinion::{Fingerprint, Origin};
 use crate::support::watch::Watch;
+use crate::themes::{Matcher, Theme, Themes};
 
 /// Hu and Khan's code trains this encoder.
 const PAPER_BACKBONE: &str = "google-bert/bert-base-uncased";
@@ -115,5 +116,12 @@ fn try_out(
     let origin = Origin::new(name.to_owned(), 1, Fingerprint([0; 8]))?;
     let scorer =
         Scorer::open(checkpoint.manifest.clone(), origin, checkpoint, None, runtime, watch)?;
-    scorer.opinions(&["A first text to score."], runtime, watch).map(drop)
+    let (texts, manifest) = (["A first text to score."], &checkpoint.manifest);
+    let Some(task) = &manifest.themes else {
+        return scorer.opinions(&texts, runtime, watch).map(drop);
+    };
+    let themes = Themes::own(task)
+        .map_or_else(|| Themes::new(vec![Theme::parse("price")?], "themes"), Ok)?;
+    let matcher = Matcher::new((manifest, checkpoint), &themes, None, &scorer, runtime, watch)?;
+    matcher.verdicts(&texts, &scorer, runtime, watch).map(drop)
 }

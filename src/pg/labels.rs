@@ -1,7 +1,8 @@
 //! The functions of a stored opinion that need its model's labels, and so the catalog.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use super::server::array::NewArray;
 use super::server::call::{Call, export};
 use super::server::text::Json;
 use crate::model::{Acceptance, ErrorBound, LabelScores, Manifest};
-use crate::opinion::{Dirichlet, Fingerprint, Labels, Opinion};
+use crate::opinion::{Dirichlet, Labels, Opinion, Origin};
 use crate::prevalence::Level;
 use crate::support::error::{listed, quoted};
 
@@ -125,11 +126,13 @@ fn enn_accept(
     let confidence = confidence.unwrap_or(Level::DEFAULT.get());
     let bound = ErrorBound::new(max_error, confidence)?;
     let Some(opinion) = opinion else { return Ok(None) };
-    let (maker, version) = (Maker::of(&opinion)?, opinion.origin().map(|it| it.fingerprint()));
-    let last = call.call_site::<Cell<Option<(Option<Fingerprint>, ErrorBound, Acceptance)>>>()?;
+    let (maker, origin) = (Maker::of(&opinion)?, opinion.origin().cloned());
+    let mut known = call
+        .call_site::<RefCell<HashMap<Option<Origin>, (ErrorBound, Acceptance)>>>()?
+        .borrow_mut();
     let risk = maker.label_scores().map(|it| &it.risk);
-    let known = last.get().filter(|it| (it.0, it.1) == (version, bound)).map(|it| it.2);
-    let acceptance = known.or_else(|| risk?.acceptance(bound)).ok_or_else(|| {
+    let earlier = known.get(&origin).filter(|it| it.0 == bound).map(|it| it.1);
+    let acceptance = earlier.or_else(|| risk?.acceptance(bound)).ok_or_else(|| {
         let needs = format!(
             "a max_error of {max_error} at confidence {confidence} needs {} held-out rows that have \
              true labels and are not flagged",
@@ -137,7 +140,7 @@ fn enn_accept(
         );
         maker.too_few_rows(&needs, risk.map_or(0, |it| it.rows()))
     })?;
-    last.set(Some((version, bound, acceptance)));
+    known.insert(origin, (bound, acceptance));
     Ok(Some(acceptance.covers(opinion.dirichlet(), opinion.is_ood())))
 }
 
@@ -145,7 +148,7 @@ fn enn_json(opinion: Opinion) -> Result<Json> {
     let maker = Maker::of(&opinion)?;
     let probabilities =
         Value::from_iter(maker.labels()?.iter().zip(opinion.dirichlet().probabilities()));
-    let described = json!({
+    let mut described = json!({
         "label": opinion.label(),
         "probabilities": probabilities,
         "vacuity": opinion.evidence().map(Dirichlet::vacuity),
@@ -154,5 +157,8 @@ fn enn_json(opinion: Opinion) -> Result<Json> {
         "model": opinion.origin().map(|origin| origin.model()),
         "version": opinion.origin().map(|origin| origin.version()),
     });
+    if let Some(theme) = opinion.question().and_then(|it| it.theme()) {
+        described["theme"] = theme.into();
+    }
     Ok(Json(described.to_string()))
 }

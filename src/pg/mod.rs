@@ -22,6 +22,7 @@ mod tables;
 
 mod judged;
 mod scoring;
+mod themes;
 mod trigger;
 
 mod jobs;

@@ -37,7 +37,7 @@ fn enn_opinion_receive(bytes: Received) -> Result<Opinion> {
 /// An opinion that the database's encoding cannot print would fail every later dump of its table.
 fn storable(opinion: Opinion) -> Opinion {
     require_storable(opinion.stored_label());
-    require_storable(opinion.origin().map_or("", Origin::model));
+    opinion.origin().into_iter().flat_map(Origin::names).for_each(require_storable);
     opinion
 }
 

@@ -22,7 +22,8 @@ export!(enn_recalibrate, enn_can_recalibrate);
 
 /// Finds the manifest of the opinion's maker, if that has the weights of `version`.
 fn alike_maker(opinion: &Opinion, version: &Version) -> Result<Option<Rc<Manifest>>> {
-    let Some(origin) = opinion.origin() else { return Ok(None) };
+    let is_choice = opinion.question().is_some_and(|it| it.labels().is_some());
+    let Some(origin) = opinion.origin().filter(|_| !is_choice) else { return Ok(None) };
     let (maker, own) = (catalog::manifest_of(origin)?, &version.manifest);
     let is_alike = ALIKE.with(|known| {
         let mut known = known.borrow_mut();
@@ -49,7 +50,9 @@ pub fn recalibrated(opinion: &Opinion, version: &Version) -> Result<Opinion> {
         )
     })?;
     let strengths = version.manifest.recalibrate(&maker, opinion.dirichlet())?;
-    Ok(version.manifest.opinion(strengths, version.origin.clone())?)
+    Ok(version
+        .manifest
+        .opinion(strengths, version.origin.clone().asked(opinion.question().cloned()))?)
 }
 
 fn enn_recalibrate(

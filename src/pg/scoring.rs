@@ -37,6 +37,7 @@ fn enn_opinions(
 ) -> Result<Option<NewArray<Opinion>>> {
     let Some(bodies) = bodies else { return Ok(None) };
     let version = Version::resolve(model.as_deref(), version)?;
+    scorer::require_labels(&version)?;
     let result_bytes = bodies.cardinality() * element_bytes(&version);
     let what = format!("the size in bytes of an array of {} opinions", bodies.cardinality());
     within_limit(what, result_bytes, MAX_ARRAY_BYTES)?;

@@ -177,6 +177,7 @@ impl FittedAudit {
                 "Audit the opinions that the sketch was made from.",
             ));
         }
+        audited.require_theme_of(sketch)?;
         let is_other = |part: &&Part| !audited.parts().iter().any(|it| it.has_the_weights_of(part));
         sketch.parts().iter().find(is_other).map_or(Ok(()), |part| {
             let (own, other) = (audited.owner(), describe(part.origin.as_ref()));
@@ -213,7 +214,11 @@ impl FittedAudit {
 fn call_of(part: &Part) -> String {
     let Some(origin) = &part.origin else { return "enn_opinion_from_alpha(alpha)".to_owned() };
     let name = origin.model().replace('\'', "''").replace(char::is_control, " ");
-    format!("enn_opinion(text, '{name}', {})", origin.version())
+    match origin.question().map(|it| it.theme()) {
+        None => format!("enn_opinion(text, '{name}', {})", origin.version()),
+        Some(Some(_)) => format!("the op of enn_themes(text, themes, '{name}')"),
+        Some(None) => format!("enn_classify(text, labels, '{name}')"),
+    }
 }
 
 /// Refuses `checked` rows that chance would hardly draw from the `table`. A person may skip flagged rows.

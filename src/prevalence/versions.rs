@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{Adjustment, Calibration, Errors, Prediction, Scope, Source, unexpected_flags};
 use super::sketch::{MAX_ROWS, Summary, Tier, Totals, Weight};
-use crate::opinion::{Fingerprint, Labels, Opinion, Origin};
+use crate::opinion::{Fingerprint, Labels, Opinion, Origin, Question};
 use crate::support::error::{listed, quoted, within_limit};
 use crate::support::watch::Watch;
 use crate::{Error, Result};
@@ -39,6 +39,10 @@ pub(super) struct Part {
 impl Part {
     pub fn has_the_weights_of(&self, other: &Self) -> bool {
         self.origin == other.origin || self.weights.is_some() && self.weights == other.weights
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        self.origin.as_ref()?.question()
     }
 
     pub fn count(&self) -> u64 {
@@ -119,6 +123,9 @@ impl Sketch {
         if parts.is_empty() || !parts.is_sorted_by_key(|part| &part.origin) {
             return Err(malformed("its versions are missing or out of order"));
         }
+        if parts.iter().any(|part| part.question() != parts[0].question()) {
+            return Err(malformed("it mixes themes"));
+        }
         let total_rows = parts.iter().map(Part::count).sum();
         if total_rows > MAX_ROWS {
             return Err(malformed("it has too many rows"));
@@ -161,6 +168,7 @@ impl Sketch {
                 "Group by enn_model() and enn_version(), or score the rows again with one model.",
             ));
         }
+        self.require_theme_of(other)?;
         match (&mut self.adjustment, &other.adjustment) {
             (None, None) => {}
             (Some(own), Some(more)) if own.is_of_the_audit_of(more) => {
@@ -192,6 +200,16 @@ impl Sketch {
             self.total_rows += part.count();
         }
         Ok(())
+    }
+
+    pub(super) fn require_theme_of(&self, other: &Self) -> Result<()> {
+        if self.parts[0].question() == other.parts[0].question() {
+            return Ok(());
+        }
+        Err(Error::unsuitable(
+            format!("cannot mix {} with {}", self.owner(), other.owner()),
+            "Each theme has its own shares and its own audit, so group by the theme.",
+        ))
     }
 
     pub fn labels(&self) -> &Labels {
@@ -292,17 +310,19 @@ impl Sketch {
         self.parts.iter().map(|part| of_calibration + part.rows.heap_bytes()).sum()
     }
 
-    /// The name of each model that made its opinions.
     #[cfg(feature = "pg")]
-    pub(crate) fn model_names(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().flat_map(|part| &part.origin).map(Origin::model)
+    pub(crate) fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.parts.iter().flat_map(|part| &part.origin)
     }
 }
 
 /// Names the model that made some opinions, for a message.
 pub(super) fn describe(origin: Option<&Origin>) -> String {
     match origin {
-        Some(origin) => format!("model {} version {}", quoted(origin.model()), origin.version()),
+        Some(origin) => {
+            let on = origin.question().map_or(String::new(), |it| format!(" on {it}"));
+            format!("model {} version {}{on}", quoted(origin.model()), origin.version())
+        }
         None => "an opinion without a model".to_owned(),
     }
 }

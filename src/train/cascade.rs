@@ -5,8 +5,7 @@ use rayon::prelude::*;
 use super::corpus::Row;
 use super::split::{Split, unreadable};
 use crate::Result;
-use crate::arch::Setup;
-use crate::arch::cascade::Reader;
+use crate::arch::{FirstReader, Setup};
 use crate::engine::Runtime;
 use crate::model::options::Options;
 use crate::model::{Cascade, Checkpoint, ModelFile, Signals};
@@ -25,14 +24,14 @@ pub(super) fn add_reader(
 ) -> Result<()> {
     runtime.run(watch, |stop| {
         let classes = split.labels.len();
-        let file = Reader::train(&Setup {
+        let file = FirstReader::train(&Setup {
             options,
             classes,
             hardware: runtime.hardware(),
             stop,
             rows: split,
         })?;
-        let reader = Reader::parse(&file, classes)?;
+        let reader = FirstReader::parse(&file, classes)?;
         let read = |rows: &[Row]| -> Result<Vec<_>> {
             let signals =
                 |row| stop.check().and_then(|()| Ok(reader.signals(&split.text_as_read(row)?)));

@@ -262,7 +262,25 @@ impl Corpus {
         self.labeled.retain_mut(|row| {
             places[usize::from(row.class)].inspect(|&place| row.class = place as u16).is_some()
         });
+        self.notice_tags(watch);
         Ok((labels.try_into()?, classes.strays))
+    }
+
+    /// One row for each of a text's labels is how a table of tags is often saved.
+    fn notice_tags(&mut self, watch: &dyn Watch) {
+        self.labeled.sort_unstable_by_key(|row| (row.text_hash, row.class));
+        let texts = self.labeled.chunk_by(|a, b| a.text_hash == b.text_hash);
+        let count = texts.filter(|rows| rows[0].class != rows[rows.len() - 1].class).count();
+        if count > 0 {
+            let texts = if count == 1 {
+                "1 text appears".to_owned()
+            } else {
+                format!("{count} texts appear")
+            };
+            watch.notice(&format!(
+                "{texts} under several labels; if a text can have more than one, train tags on a text[] column"
+            ));
+        }
     }
 }
 

@@ -79,6 +79,7 @@ pub fn train(
         clean: options.clean,
         truncation: options.truncation,
         cascade: None,
+        themes: None,
         merged: None,
         converted_from: None,
         before_update: None,

@@ -17,7 +17,7 @@ mod tuning;
 mod weights;
 
 pub use backbone::Backbone;
-use candle_core::Device;
+use candle_core::{Device, Tensor};
 pub use config::Config;
 pub(super) use config::MODEL_TYPES;
 pub(super) use import::classifier;
@@ -37,7 +37,7 @@ use super::{
 };
 use crate::Result;
 use crate::model::exchange::PortableNetwork;
-use crate::model::{ArchitectureName, Head, MAX_TOKENS, Tokenize};
+use crate::model::{ArchitectureName, Head, MAX_TOKENS, Tensors, Tokenize};
 
 pub(crate) struct Bert;
 
@@ -73,6 +73,10 @@ impl Architecture for Bert {
         let config = Config::parse(&model.config)?;
         let tokenizer = config.tokenizer(&model.tokenizer, model.manifest.max_tokens)?;
         Ok(Box::new(tokenizer.following(model.manifest)))
+    }
+
+    fn token_embeddings(&self, backbone: &Tensors) -> Result<Tensor> {
+        backbone.any(weights::WORDS)
     }
 
     fn packing(&self, hardware: &Hardware) -> Option<&dyn Packing> {

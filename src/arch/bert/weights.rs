@@ -34,7 +34,7 @@ pub struct Encoder {
     pub pooler: Option<Affine>,
 }
 
-const WORDS: &str = "embeddings.word_embeddings.weight";
+pub(super) const WORDS: &str = "embeddings.word_embeddings.weight";
 const POSITIONS: &str = "embeddings.position_embeddings.weight";
 const SEGMENTS: &str = "embeddings.token_type_embeddings.weight";
 const EMBEDDING_NORM: &str = "embeddings.LayerNorm";

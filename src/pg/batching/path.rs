@@ -181,6 +181,22 @@ impl Path {
         self.operation() == Operation::Append && !self.inputs().into_iter().all(is_in_order)
     }
 
+    /// The calls whose rows it returns, if it is the scan of a function. `root` is its level of the query.
+    pub fn functions(self, root: &pg_sys::PlannerInfo) -> Vec<Expression> {
+        // SAFETY: a relation of this kind has an entry in its level's range table, with a list of functions.
+        unsafe {
+            let relation = &*self.common().parent;
+            if relation.reloptkind != pg_sys::RelOptKind::RELOPT_BASEREL
+                || relation.rtekind != pg_sys::RTEKind::RTE_FUNCTION
+            {
+                return Vec::new();
+            }
+            let entry = *root.simple_rte_array.add(relation.relid as usize);
+            let functions = items::<pg_sys::RangeTblFunction>((*entry).functions).into_iter();
+            functions.filter_map(|it| Expression::new((*it).funcexpr)).collect()
+        }
+    }
+
     /// The columns that it returns.
     pub fn outputs(self) -> Vec<Expression> {
         // SAFETY: a live path has a target.

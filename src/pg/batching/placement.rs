@@ -1,6 +1,8 @@
 //! Where a query reads ahead. The planner has costed every path by then, and the node costs what
 //! its input does, so the plan is otherwise the one that would have run anyway.
 
+use pgrx::pg_sys::PlannerInfo;
+
 use super::demand::{Demand, Limit};
 use super::expression::{Expression, ScoringCall};
 use super::hazards::{Hazards, Inspector};
@@ -9,7 +11,8 @@ use super::path::{Operation, Path};
 use crate::pg::server::session;
 
 /// One level of the query that is being planned.
-pub struct Query {
+pub struct Query<'a> {
+    pub root: &'a PlannerInfo,
     pub inspector: Inspector,
     /// This says of each aggregate, by its transition number, whether it is one of the aggregates
     /// over text.
@@ -50,6 +53,12 @@ pub fn place(query: &Query, path: Path, mut calls: Vec<ScoringCall>, demand: Dem
         Operation::Aggregate { is_sorted } => path.rebuilt(|input| {
             place(query, input, aggregated_calls(query, path, input, is_sorted), below)
         }),
+        // A function in a lateral join is called once for each row of the outer side.
+        Operation::NestedLoop { .. } => {
+            let functions = path.inputs()[1].functions(query.root);
+            let mut lateral = Vec::from_iter(functions.iter().flat_map(|it| it.scoring_calls(&[])));
+            path.rebuilt(|input| place(query, input, std::mem::take(&mut lateral), below))
+        }
         _ => without_calls(),
     }
 }

@@ -93,7 +93,7 @@ unsafe extern "C-unwind" fn upper_paths(
 ///
 /// # Safety
 /// `root` is being planned, and its paths are complete.
-unsafe fn describe(root: *mut PlannerInfo) -> Option<(Query, Demand)> {
+unsafe fn describe<'a>(root: *mut PlannerInfo) -> Option<(Query<'a>, Demand)> {
     // SAFETY: each level points to the one around it, and all are being planned.
     unsafe {
         let levels: Vec<_> =
@@ -118,7 +118,10 @@ unsafe fn describe(root: *mut PlannerInfo) -> Option<(Query, Demand)> {
         let transitions = items::<pg_sys::AggTransInfo>((*root).aggtransinfos);
         let scores = |it: *mut pg_sys::AggTransInfo| expression::is_scoring((*it).transfn_oid);
         let aggregates_score = transitions.into_iter().map(scores).collect();
-        Some((Query { inspector: Inspector { has_init_plans }, aggregates_score }, demand))
+        Some((
+            Query { root: &*root, inspector: Inspector { has_init_plans }, aggregates_score },
+            demand,
+        ))
     }
 }
 

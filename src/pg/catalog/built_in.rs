@@ -20,13 +20,9 @@ backend_local! {
     static VERSIONS: Vec<Rc<Version>>;
 }
 
-pub fn has_name(model: &str) -> bool {
-    registry::versions_of(model).next().is_some()
-}
-
 /// Whether the name stands for a built-in model in this database, where a user's may hide it.
 pub fn is_meant_by(model: &str) -> Result<bool> {
-    Ok(has_name(model) && !has_live_version(model)?)
+    Ok(registry::is_reserved(model) && !has_live_version(model)?)
 }
 
 /// Lists the versions, in the order of the registry.

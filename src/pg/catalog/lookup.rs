@@ -6,9 +6,9 @@ use std::rc::Rc;
 use pgrx::pg_sys::Oid;
 
 use super::version::{Location, Version};
-use super::{built_in, has_live_version, owner, require_updated, select, watcher};
+use super::{built_in, has_live_version, owner, registry, require_updated, select, watcher};
 use crate::model::Manifest;
-use crate::opinion::{Fingerprint, Origin};
+use crate::opinion::{Fingerprint, Origin, Question};
 use crate::pg::error::{Code, Error, Result};
 use crate::pg::server::local::backend_local;
 use crate::pg::server::session;
@@ -18,7 +18,8 @@ use crate::pg::server::text::Bounded;
 use crate::pg::settings;
 use crate::support::error::quoted;
 
-/// Each of the two maps below starts again when it reaches its limit.
+/// Each of the maps below starts again when it reaches its limit.
+const MAX_ASKED: usize = 1024;
 const MAX_RESOLVED: usize = 256;
 const MAX_MANIFEST_BYTES: usize = 16 << 20;
 
@@ -34,6 +35,11 @@ backend_local! {
     /// Parsed manifests, and the total length of their texts. A fingerprint names one content for
     /// ever, so none goes stale.
     static MANIFESTS: (HashMap<Fingerprint, Rc<Manifest>>, usize);
+}
+
+backend_local! {
+    /// The manifests of models of themes, as they are for one question.
+    static ASKED: HashMap<(Fingerprint, Question), Rc<Manifest>>;
 }
 
 impl Version {
@@ -125,6 +131,22 @@ pub(super) fn read_origin(row: &Row) -> Result<Origin> {
 
 /// The manifest of the version that made an opinion, though that version may have been dropped.
 pub fn manifest_of(origin: &Origin) -> Result<Rc<Manifest>> {
+    let Some(question) = origin.question() else { return whole_manifest(origin) };
+    let key = (origin.fingerprint(), question.clone());
+    if let Some(known) = ASKED.with(|all| all.borrow().get(&key).cloned()) {
+        return Ok(known);
+    }
+    let asked = Rc::new(whole_manifest(origin)?.asked(question)?);
+    ASKED.with(|all| {
+        if all.borrow().len() >= MAX_ASKED {
+            all.take();
+        }
+        all.borrow_mut().insert(key, Rc::clone(&asked));
+    });
+    Ok(asked)
+}
+
+fn whole_manifest(origin: &Origin) -> Result<Rc<Manifest>> {
     let fingerprint = origin.fingerprint();
     if let Some(known) = MANIFESTS.with(|all| all.borrow().0.get(&fingerprint).cloned()) {
         return Ok(known);
@@ -153,7 +175,7 @@ pub fn manifest_of(origin: &Origin) -> Result<Rc<Manifest>> {
 /// anyway.
 fn find_manifest(origin: &Origin) -> Result<Option<(Rc<Manifest>, usize)>> {
     let fingerprint = origin.fingerprint();
-    if built_in::has_name(origin.model())
+    if registry::is_reserved(origin.model())
         && let Some(version) = Version::installed(fingerprint)?
     {
         return Ok(Some((Rc::clone(&version.manifest), 0)));
@@ -183,7 +205,7 @@ pub(super) fn no_such_version(model: &str, version: i32) -> Error {
 }
 
 fn absent(model: &str, version: Option<i32>) -> Result<Error> {
-    if !built_in::has_name(model) && !has_live_version(model)? {
+    if !registry::is_reserved(model) && !has_live_version(model)? {
         return Ok(no_such_model(model));
     }
     let undeployed = || {

@@ -20,7 +20,7 @@ pub use access::everyone_may_read;
 pub use built_in::installed_encoder;
 pub use lookup::manifest_of;
 pub use model::{Model, NewVersion};
-pub use registry::{DEFAULT_MODEL, for_other_languages};
+pub use registry::{DEFAULT_MODEL, DEFAULT_THEMES, for_other_languages};
 pub use release::require_updated;
 pub use version::Version;
 

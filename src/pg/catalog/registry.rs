@@ -6,6 +6,9 @@ use std::ffi::CStr;
 /// The default of the setting `enn.model`. Release 0.2.0 had a choice of versions for no other.
 pub const DEFAULT_MODEL: &CStr = c"sentiment";
 
+/// The model that reads themes, labels and topics where a call names none.
+pub const DEFAULT_THEMES: &str = "themes";
+
 /// The number of a release that added built-in versions: 1 for 0.1.0, 2 for 0.2.0, and so on. A database
 /// keeps the one that it started with, so that an update changes no answer.
 pub type Edition = i32;
@@ -51,13 +54,9 @@ pub const ENTRIES: &[Entry] = &[
     entry("sentiment", 3, 3, "built_in/sentiment_3").suggesting("sentiment_multilingual"),
     entry("stars_multilingual", 1, 3, "built_in/stars_multilingual").fetching(MULTILINGUAL),
     entry("sentiment_multilingual", 1, 3, "built_in/sentiment_multilingual").fetching(MULTILINGUAL),
-];
-
-/// These names are kept for built-in models that have no version yet.
-const PLANNED: &[&str] = &[
-    "themes",
-    "themes_fast",
-    "themes_multilingual",
+    entry("themes", 1, 3, "built_in/themes").suggesting("themes_multilingual"),
+    entry("themes_fast", 1, 3, "built_in/themes_fast").suggesting("themes_multilingual"),
+    entry("themes_multilingual", 1, 3, "built_in/themes_multilingual").fetching(MULTILINGUAL),
 ];
 
 pub fn versions_of(model: &str) -> impl Iterator<Item = &'static Entry> {
@@ -67,7 +66,7 @@ pub fn versions_of(model: &str) -> impl Iterator<Item = &'static Entry> {
 /// No new model can have one of these names. One that had such a name before it was reserved keeps
 /// it, and hides the built-in model.
 pub fn is_reserved(model: &str) -> bool {
-    versions_of(model).next().is_some() || PLANNED.contains(&model)
+    versions_of(model).next().is_some()
 }
 
 /// Gives the version that a database of this edition has until its owner deploys another: the newest

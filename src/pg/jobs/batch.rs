@@ -10,6 +10,7 @@ use super::target::{EQUALS, Place, Rows, Target, stamp};
 use crate::opinion::Opinion;
 use crate::pg::catalog::{self, Version};
 use crate::pg::error::Result;
+use crate::pg::scorer::themes::{Asked, Names};
 use crate::pg::scorer::{self, TextPrefix};
 use crate::pg::server::text::Bounded;
 use crate::pg::server::{snapshot, spi};
@@ -162,7 +163,11 @@ impl<'a> Batch<'a> {
                 has_room
             };
             let (now, later) = texts.split_at(texts.iter().take(at_once).take_while(fits).count());
-            let opinions = scorer::opinions(self.version, now)?.into_iter().map(|it| vec![it]);
+            let opinions = if self.target.is_array && self.version.manifest.themes.is_some() {
+                Asked::of(self.version, Names::Own)?.opinions(self.version, now)?
+            } else {
+                scorer::opinions(self.version, now)?.into_iter().map(|it| vec![it]).collect()
+            };
             self.scored.extend(now.iter().map(|&text| text.to_owned()).zip(opinions));
             texts = later;
         }

@@ -31,8 +31,8 @@ fn on_flags(sketch: &Sketch) {
     if once(&FLAGS, || sketch.has_unexpected_flags()) {
         let (flagged, rows) = (sketch.ood(), sketch.ood() + sketch.rows());
         let languages = sketch
-            .model_names()
-            .find_map(catalog::for_other_languages)
+            .origins()
+            .find_map(|origin| catalog::for_other_languages(origin.model()))
             .map(|model| format!(" For text that is not in English, use the model {model}."));
         report::warning(
             &format!(

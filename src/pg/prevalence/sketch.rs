@@ -70,6 +70,6 @@ fn parse(text: &str) -> Result<Sketch> {
 /// A sketch that the database's encoding cannot print would fail every later dump of its table.
 pub fn storable(sketch: &Sketch) -> &Sketch {
     let labels = sketch.labels().iter().map(String::as_str);
-    labels.chain(sketch.model_names()).for_each(require_storable);
+    labels.chain(sketch.origins().flat_map(|origin| origin.names())).for_each(require_storable);
     sketch
 }

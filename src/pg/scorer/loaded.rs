@@ -1,17 +1,18 @@
 //! The readers that this backend has open. Each serves all the models that have it.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
 use super::builder::Loading;
 use super::memo::Memo;
+use super::themes::Asked;
 use crate::engine::Scorer;
+use crate::model::Reading;
 use crate::opinion::Fingerprint;
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
 use crate::pg::runtime;
 use crate::pg::server::local::backend_local;
-use crate::pg::server::session;
 use crate::pg::settings::{self, Arithmetic};
 use crate::support::os::ReleaseMemory;
 
@@ -27,9 +28,9 @@ pub struct Loaded {
     pub scorer: Scorer,
     reader: Fingerprint,
     arithmetic: Arithmetic,
-    memo: RefCell<Memo>,
-    /// The start of the statement that the memo belongs to.
-    statement: Cell<i64>,
+    memo: RefCell<Memo<Reading>>,
+    /// The lists of themes that it was last asked about, the most recent first.
+    pub asked: RefCell<Vec<Rc<Asked>>>,
 }
 
 backend_local! {
@@ -38,12 +39,8 @@ backend_local! {
 }
 
 impl Loaded {
-    pub fn memo(&self) -> RefMut<'_, Memo> {
-        let statement = session::statement_start();
-        if self.statement.replace(statement) != statement {
-            self.memo.take();
-        }
-        self.memo.borrow_mut()
+    pub fn memo(&self) -> RefMut<'_, Memo<Reading>> {
+        RefMut::map(self.memo.borrow_mut(), Memo::of_this_statement)
     }
 }
 
@@ -74,8 +71,8 @@ pub fn usable(version: &Version) -> Result<Rc<Loaded>> {
         scorer,
         reader: version.reader,
         arithmetic: settings::arithmetic()?,
-        memo: RefCell::default(),
-        statement: Cell::default(),
+        memo: RefCell::new(Memo::new()),
+        asked: RefCell::default(),
     });
     LOADED.with(|loaded| {
         let mut loaded = loaded.borrow_mut();

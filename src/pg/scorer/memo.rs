@@ -3,23 +3,41 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::model::Reading;
+use crate::pg::server::session;
 
 /// This many texts are enough for `vacuity(t), dissonance(t)`, `(f(t)).*` and the frames of most
 /// window functions.
 const RECENT_TEXTS: u64 = 128;
 
 /// It keeps the most recent texts, and every text that a plan node still holds.
-#[derive(Default)]
-pub struct Memo {
+pub struct Memo<Reading> {
     /// Each text's reading, and the value of `clock` when it was last used.
     entries: HashMap<Rc<str>, (Reading, u64)>,
     clock: u64,
     /// The size at which old entries are next removed.
     capacity: usize,
+    /// The start of the statement that it belongs to.
+    statement: i64,
 }
 
-impl Memo {
+impl<Reading> Memo<Reading> {
+    pub fn new() -> Self {
+        Self {
+            entries: HashMap::new(),
+            clock: 0,
+            capacity: 0,
+            statement: session::statement_start(),
+        }
+    }
+
+    /// Forgets what an earlier statement read.
+    pub fn of_this_statement(&mut self) -> &mut Self {
+        if self.statement != session::statement_start() {
+            *self = Self::new();
+        }
+        self
+    }
+
     pub fn get(&mut self, text: &str) -> Option<&Reading> {
         let (reading, used) = self.entries.get_mut(text)?;
         *used = self.clock;

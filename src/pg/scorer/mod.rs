@@ -4,6 +4,7 @@ mod announcement;
 mod builder;
 mod loaded;
 mod memo;
+pub mod themes;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -20,6 +21,7 @@ use super::server::text::Prefix;
 use crate::engine::Scorer;
 use crate::model::{MAX_TEXT_BYTES, Reading};
 use crate::opinion::Opinion;
+use crate::support::error::quoted;
 
 /// An argument of type `text`, of which only as much is fetched as any model reads.
 pub type TextPrefix = Prefix<MAX_TEXT_BYTES>;
@@ -35,6 +37,23 @@ pub fn texts_read() -> usize {
 
 /// Opens the version's model, for use at once with [`runtime::current`].
 pub fn of(version: &Version) -> Result<Scorer> {
+    require_labels(version)?;
+    of_any_kind(version)
+}
+
+pub fn require_labels(version: &Version) -> Result<()> {
+    if version.manifest.themes.is_none() {
+        return Ok(());
+    }
+    let message = format!(
+        "model {} is a model of themes, which gives a text an opinion for each",
+        quoted(version.origin.model())
+    );
+    Err(Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, message)
+        .with_hint("Call enn_themes() or enn_classify() with it. To keep its opinions, use a column of type opinion[]."))
+}
+
+pub fn of_any_kind(version: &Version) -> Result<Scorer> {
     let (manifest, origin) = ((*version.manifest).clone(), version.origin.clone());
     let scorer = loaded::usable(version)?.scorer.for_task(manifest, origin);
     scorer.ok_or_else(|| Error::internal("a model was given another's reader"))
@@ -52,19 +71,26 @@ pub fn opinion(version: &Version, text: &str) -> Result<Opinion> {
 /// The opinion of a text that was read a moment ago, or that a plan node has announced. The
 /// first call for an announced text reads all those that were announced with it.
 pub fn known_opinion(version: &Version, text: &str) -> Result<Option<Opinion>> {
+    require_labels(version)?;
     if let Some(opinion) = recall(version, text)? {
         return Ok(Some(opinion));
     }
-    let Some(announced) = Announcement::claim(text) else { return Ok(None) };
-    match remember(version, announced.texts()) {
-        Err(error) if error.code == Code::ERRCODE_QUERY_CANCELED => Err(error),
+    read_announced(text, |texts| remember(version, texts))?;
+    recall(version, text)
+}
+
+/// Gives `remember` the texts that were announced with this one, if any were.
+fn read_announced(text: &str, remember: impl FnOnce(&[Rc<str>]) -> Result<()>) -> Result<()> {
+    match Announcement::claim(text).map(|announced| remember(announced.texts())) {
+        Some(Err(error)) if error.code == Code::ERRCODE_QUERY_CANCELED => Err(error),
         // If one of the texts cannot be read, the call that needs it will say so at its own row.
-        _ => recall(version, text),
+        _ => Ok(()),
     }
 }
 
 /// Gives one opinion for each text, in order.
 pub fn opinions(version: &Version, texts: &[impl AsRef<str>]) -> Result<Vec<Opinion>> {
+    require_labels(version)?;
     let readings = readings(&*loaded::usable(version)?, texts)?;
     readings.iter().map(|reading| opinion_of(version, reading)).collect()
 }

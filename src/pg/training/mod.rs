@@ -7,6 +7,7 @@ mod records;
 mod rows;
 mod run;
 mod suggest;
+mod themes;
 mod train;
 mod verdict;
 

@@ -7,6 +7,7 @@ use crate::pg::catalog::Version;
 use crate::pg::error::Result;
 use crate::pg::runtime::Interrupts;
 use crate::pg::scorer;
+use crate::pg::scorer::themes::{Asked, Names};
 use crate::pg::server::call::export;
 use crate::pg::server::rows::Table;
 use crate::pg::tables::Unlabeled;
@@ -15,6 +16,18 @@ use crate::train::{Reason, Suggester, Suggestion};
 export!(enn_suggest);
 
 type Row = (Option<String>, String, Opinion, &'static str);
+
+/// Gives each text's opinion, or for a model of themes the one with the most conflict.
+fn least_sure(version: &Version, texts: &[&String]) -> Result<Vec<Opinion>> {
+    if version.manifest.themes.is_none() {
+        return scorer::opinions(version, texts);
+    }
+    let all = Asked::of(version, Names::Own)?.opinions(version, texts)?.into_iter();
+    let by_conflict = |a: &Opinion, b: &Opinion| {
+        a.dirichlet().dissonance().total_cmp(&b.dirichlet().dissonance())
+    };
+    Ok(all.filter_map(|own| own.into_iter().max_by(by_conflict)).collect())
+}
 
 fn enn_suggest(
     model: Option<String>,
@@ -34,8 +47,7 @@ fn enn_suggest(
     }
     unlabeled.read(|mut rows| {
         rows.retain(|(_, text)| suggester.considers(text));
-        let opinions =
-            scorer::opinions(&version, &Vec::from_iter(rows.iter().map(|(_, text)| text)))?;
+        let opinions = least_sure(&version, &Vec::from_iter(rows.iter().map(|(_, text)| text)))?;
         let mut scored = rows.into_iter().zip(opinions);
         Ok(scored.try_for_each(|((key, text), opinion)| {
             suggester.add(key, text, opinion, &Interrupts)

@@ -3,10 +3,9 @@
 use pgrx::pg_sys::Oid;
 use serde_json::{Value, json};
 
-use super::verdict::{decline, deployed_positive, objection, store};
-use super::{Outcome, Rows, Run, records};
+use super::verdict::{decline, deployed_positive, figures, metrics, objection, store};
+use super::{Outcome, Rows, Run, records, themes};
 use crate::arch::{self, StartingPoint};
-use crate::metrics::Measure;
 use crate::model::exchange::Source;
 use crate::model::options::TrainingDefaults;
 use crate::model::{Hypotheses, PositiveHints};
@@ -16,7 +15,7 @@ use crate::pg::rights;
 use crate::pg::runtime;
 use crate::pg::server::call::{Call, export};
 use crate::pg::server::report;
-use crate::pg::tables::{Labeled, Outliers, Unlabeled};
+use crate::pg::tables::{Labeled, Outliers, Themed, Unlabeled};
 use crate::support::watch::Watch;
 use crate::train::{self, Holdout, Options, TableFacts, Trained};
 
@@ -35,8 +34,15 @@ fn enn_train(
     options: Option<Value>,
 ) -> Result<()> {
     rights::require_trainer()?;
+    let options = options.unwrap_or_else(|| json!({}));
+    if options["teacher"].is_null() && Themed::is_column(labeled, &label_column)? {
+        themes::refuse_outliers(outliers)?;
+        let table = Themed::open(labeled, &text_column, &label_column, group_column.as_deref())?;
+        let is_public = catalog::everyone_may_read([labeled])?;
+        return themes::train(call, &model, &table, backbone.as_deref(), &options, is_public);
+    }
     let backbone = Backbone::named(backbone.as_deref())?;
-    let options = Options::parse(&options.unwrap_or_else(|| json!({})), backbone.defaults())?;
+    let options = Options::parse(&options, backbone.defaults())?;
     let group = group_column.as_deref();
     let rows = match &options.teacher {
         None => Rows::Labeled(Labeled::open(labeled, &text_column, &label_column, group)?),
@@ -78,10 +84,7 @@ fn enn_train(
 
 fn describe(holdout: &Holdout, options: &Options) {
     if let Some(first) = holdout.measures().first() {
-        let figure = |it: &Measure| {
-            format!("{} {:.3} ({:.3} to {:.3})", it.name, it.value, it.lower, it.upper)
-        };
-        let figures = Vec::from_iter(holdout.measures().iter().map(figure)).join(", ");
+        let figures = figures(holdout.measures());
         let kind = if holdout.is_cross_validated() { "cross-validated" } else { "validation" };
         let judge = if options.teacher.is_some() { ", against the teacher's labels" } else { "" };
         report::notice(&format!("on the {} {kind} rows{judge}: {figures}", first.rows));
@@ -138,11 +141,7 @@ fn keep(
         objection(model, &checkpoint.manifest, holdout.strays(), options.deploy, |deployed| {
             decline(deployed, trained)
         })?;
-    let metrics = Measure::named(holdout.measures()).into_iter().map(|(name, value)| {
-        let value = if name.ends_with("_n") { json!(value as u64) } else { json!(value) };
-        (name, value)
-    });
-    let metrics = Value::from_iter(metrics);
+    let metrics = metrics(holdout.measures());
     let settings =
         if holdout.is_cross_validated() { options.of_a_frozen_encoder() } else { json!(options) };
     let new = NewVersion {

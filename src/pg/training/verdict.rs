@@ -1,6 +1,9 @@
 //! Whether a new version replaces the deployed one.
 
+use serde_json::{Value, json};
+
 use super::{Outcome, records};
+use crate::metrics::Measure;
 use crate::model::Manifest;
 use crate::model::options::{Deploy, KEEP_VERSIONS};
 use crate::opinion::{folded, is_blank};
@@ -10,6 +13,21 @@ use crate::pg::runtime::{self, Interrupts};
 use crate::pg::scorer;
 use crate::support::error::listed;
 use crate::train::Trained;
+
+/// Lists a run's measures for a notice.
+pub fn figures(measures: &[Measure]) -> String {
+    let figure =
+        |it: &Measure| format!("{} {:.3} ({:.3} to {:.3})", it.name, it.value, it.lower, it.upper);
+    Vec::from_iter(measures.iter().map(figure)).join(", ")
+}
+
+/// Gives them as `enn.versions` shows them.
+pub fn metrics(measures: &[Measure]) -> Value {
+    Value::from_iter(Measure::named(measures).into_iter().map(|(name, value)| {
+        let value = if name.ends_with("_n") { json!(value as u64) } else { json!(value) };
+        (name, value)
+    }))
+}
 
 /// Finds the positive label that a new version of `model` should keep.
 pub fn deployed_positive(model: &str) -> Result<Option<String>> {
@@ -70,7 +88,16 @@ fn change_of_meaning(old: &Manifest, new: &Manifest, strays: &[String]) -> Optio
                 || old.calibration.had_one_row(class))
     };
     let real = old.labels.iter().enumerate().filter(is_real).map(|(_, label)| label);
-    if !real.eq(new.labels.iter()) {
+    let is_kept = |name: &&String| {
+        new.themes.as_ref().is_some_and(|task| task.own.iter().any(|it| it.name == **name))
+    };
+    let themes = old.themes.iter().flat_map(|task| &task.own).map(|own| &own.name);
+    let lost = Vec::from_iter(themes.filter(|name| !is_kept(name)));
+    if !lost.is_empty() {
+        Some(format!("it lacks the deployed version's themes {}", listed(&lost)))
+    } else if old.themes.is_some() != new.themes.is_some() {
+        Some("only one of it and the deployed version is a model of themes".to_owned())
+    } else if !real.eq(new.labels.iter()) {
         Some(format!("its labels changed from {} to {}", listed(&old.labels), listed(&new.labels)))
     } else if old.positive_label() != new.positive_label()
         && (old.positive.is_some() || old.labels == new.labels)

@@ -32,7 +32,7 @@ pub struct Sketch {
 
 #[derive(Deserialize)]
 pub struct OldPart {
-    origin: Option<Origin>,
+    origin: Option<OldOrigin>,
     positive: Option<usize>,
     calibration: Calibration,
     ood: u64,
@@ -40,6 +40,8 @@ pub struct OldPart {
     tallies: Vec<Tally>,
     shape: Shape,
 }
+
+type OldOrigin = (String, i32, Fingerprint);
 
 type Tally = (u64, u64, u64);
 
@@ -113,7 +115,7 @@ struct Tier {
 #[derive(Deserialize)]
 pub struct Adjustment {
     #[serde(deserialize_with = "one_per_part")]
-    origins: Vec<Option<Origin>>,
+    origins: Vec<Option<OldOrigin>>,
     weights: Option<Fingerprint>,
     table: Table,
     #[serde(deserialize_with = "one_per_class")]
@@ -252,7 +254,8 @@ impl OldPart {
             }
         };
         let rows = Summary([kept, near.transpose()?, far.transpose()?].map(ByUnit::unweighted));
-        Ok(Part { origin: self.origin, weights, positive: self.positive, calibration, rows })
+        let origin = self.origin.map(|it| Origin::new(it.0, it.1, it.2)).transpose()?;
+        Ok(Part { origin, weights, positive: self.positive, calibration, rows })
     }
 }
 

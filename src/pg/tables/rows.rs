@@ -1,162 +1,22 @@
-//! A user's tables, read with the user's own rights and `search_path`.
-//!
-//! Names come back quoted from the system catalog, and every other name in a query is qualified.
+//! The kinds of table that training and evaluation read, a batch of rows at a time.
 
 use pgrx::pg_sys::Oid;
 
-use super::catalog;
-use super::error::{Code, Error, Result};
-use super::scorer::TextPrefix;
-use super::server::{report, session, spi};
-use crate::model::MAX_TEXT_BYTES;
+use super::relation::{Column, Relation};
 use crate::opinion::is_blank;
-use crate::support::error::{listed, quoted};
+use crate::pg::error::{Code, Error, Result};
+use crate::pg::scorer::TextPrefix;
+use crate::pg::server::text::Bounded;
+use crate::pg::server::{report, session, spi};
+use crate::support::error::quoted;
+use crate::themes::Mentions;
 
 const BATCH_ROWS: usize = 256;
-
-/// The texts of several columns, such as a title and a body, are joined by this.
-pub const BETWEEN_COLUMNS: &str = "\n";
-
-/// Splits `title, body` into its names, unless one column has that very name.
-pub fn column_names(names: &str, is_one_column: bool) -> Vec<&str> {
-    if is_one_column { vec![names] } else { names.split(',').map(str::trim).collect() }
-}
-
-/// A table, view, partitioned or foreign table.
-pub struct Relation {
-    /// The relation's name, qualified and quoted.
-    pub sql_name: String,
-    columns: Vec<Column>,
-}
-
-pub struct Column {
-    name: String,
-    pub sql_name: String,
-    type_name: String,
-    kind: String,
-    base_type: Oid,
-}
 
 pub struct LabeledRow {
     pub text: String,
     pub label: String,
     pub group: Option<String>,
-}
-
-impl Relation {
-    pub fn open(oid: Oid) -> Result<Self> {
-        catalog::require_updated()?;
-        let (mut names, columns) = session::as_catalog_owner(|| {
-            let names = spi::select(
-                "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = $1",
-                &[&oid],
-                |row| row.get(0),
-            );
-            // A domain has the category and the output function of its base type.
-            let columns = spi::select(
-                "SELECT attname::text, quote_ident(attname), format_type(atttypid, atttypmod),
-                        CASE WHEN typcategory = 'S' THEN 'text'
-                             WHEN typcategory IN ('B', 'E')
-                               OR typoutput = ANY ('{int2out, int4out, int8out}'::regproc[]) THEN 'discrete'
-                             WHEN typoutput = ANY ('{float4out, float8out, numeric_out}'::regproc[]) THEN 'number'
-                             WHEN typoutput = 'enn.opinion_out'::regproc THEN 'opinion'
-                             WHEN (SELECT typoutput FROM pg_type WHERE oid = t.typelem) = 'enn.opinion_out'::regproc
-                                 THEN 'opinions'
-                             ELSE 'other' END,
-                        coalesce(nullif(typbasetype, 0), atttypid)
-                 FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
-                 WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-                &[&oid],
-                |row| {
-                    let (name, sql_name) = (row.get(0)?, row.get(1)?);
-                    Ok(Column { name, sql_name, type_name: row.get(2)?, kind: row.get(3)?, base_type: row.get(4)? })
-                },
-            );
-            Ok::<_, Error>((names?, columns?))
-        })?;
-        let missing = || {
-            let message = format!("relation with OID {} does not exist", oid.to_u32());
-            Error::new(Code::ERRCODE_UNDEFINED_TABLE, message)
-        };
-        Ok(Self { sql_name: names.pop().ok_or_else(missing)?, columns })
-    }
-
-    fn column(&self, name: &str) -> Result<&Column> {
-        self.columns.iter().find(|column| column.name == name).ok_or_else(|| {
-            let names: Vec<_> = self.columns.iter().map(|column| &column.name).collect();
-            let message = format!("column {} of {} does not exist", quoted(name), self.sql_name);
-            Error::new(Code::ERRCODE_UNDEFINED_COLUMN, message)
-                .with_hint(format!("Its columns are {}.", listed(&names)))
-        })
-    }
-
-    fn column_of(&self, name: &str, kinds: &[&str], expected: &str) -> Result<&Column> {
-        let column = self.column(name)?;
-        if kinds.contains(&column.kind.as_str()) {
-            return Ok(column);
-        }
-        let (table, found) = (&self.sql_name, &column.type_name);
-        let message =
-            format!("column {} of {table} is of type {found}, not {expected}", quoted(name));
-        Err(Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message))
-    }
-
-    /// `names` is that of a text column, or those of several with commas between them.
-    fn text_columns(&self, names: &str) -> Result<Vec<&Column>> {
-        let names = column_names(names, self.column(names).is_ok());
-        names.into_iter().map(|name| self.column_of(name, &["text"], "text")).collect()
-    }
-
-    /// A condition that holds if a row of `t` has a text in any of these columns.
-    pub fn has_text(&self, names: &str) -> Result<String> {
-        let each = self
-            .text_columns(names)?
-            .into_iter()
-            .map(|it| format!("t.{} IS NOT NULL", it.sql_name));
-        Ok(format!("({})", Vec::from_iter(each).join(" OR ")))
-    }
-
-    /// An expression for as much of that text as any model reads.
-    pub fn body(&self, names: &str) -> Result<String> {
-        let bodies = Vec::from_iter(self.text_columns(names)?.into_iter().map(Column::body));
-        if let [only] = &bodies[..] {
-            return Ok(only.clone());
-        }
-        let (has_text, bodies) = (self.has_text(names)?, bodies.join(", "));
-        Ok(format!(
-            "CASE WHEN {has_text} THEN pg_catalog.concat_ws('{BETWEEN_COLUMNS}', {bodies}) END"
-        ))
-    }
-
-    /// An expression for the group of a row of `t`, as text. Without a column it is NULL.
-    fn group(&self, column: Option<&str>) -> Result<String> {
-        column
-            .map_or(Ok("NULL::pg_catalog.text".to_owned()), |name| Ok(self.column(name)?.as_text()))
-    }
-
-    pub fn opinion_column(&self, name: &str) -> Result<&Column> {
-        self.column_of(name, &["opinion"], "opinion")
-    }
-
-    /// A column that holds an opinion, or an array of them.
-    pub fn opinions_column(&self, name: &str) -> Result<&Column> {
-        self.column_of(name, &["opinion", "opinions"], "opinion")
-    }
-}
-
-impl Column {
-    pub fn is_array_of_opinions(&self) -> bool {
-        self.kind == "opinions"
-    }
-
-    /// An expression for as much of this column of `t` as any model reads.
-    fn body(&self) -> String {
-        format!("pg_catalog.substr({}, 1, {MAX_TEXT_BYTES})", self.as_text())
-    }
-
-    fn as_text(&self) -> String {
-        format!("t.{}::pg_catalog.text", self.sql_name)
-    }
 }
 
 /// A table of labeled texts, whose columns have been checked.
@@ -245,6 +105,17 @@ impl Labeled {
                 return Err(Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
                     .with_hint("Round the column, or cast it to text, in a view."));
             }
+            if let Some(label) =
+                label.as_ref().filter(|it| it.starts_with("{\"") && Mentions::parse(it).is_ok())
+            {
+                let message = format!(
+                    "a label of {} is {}, which looks like themes",
+                    self.name,
+                    quoted(label)
+                );
+                return Err(Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
+                    .with_hint("Change the column's type to jsonb, or cast it in a view."));
+            }
             let (fields, group) =
                 (text_or_opinion(row, self.is_scored)?.zip(label), row.optional(2)?);
             Ok(fields.map(|(text, label)| LabeledRow { text, label, group }))
@@ -262,6 +133,44 @@ impl Labeled {
 /// Reads the first column. The text form of an opinion may be longer than a model reads of a text.
 fn text_or_opinion(row: &spi::Row, is_opinion: bool) -> Result<Option<String>> {
     if is_opinion { row.optional(0) } else { Ok(row.optional::<TextPrefix>(0)?.map(|body| body.0)) }
+}
+
+/// A table whose label column holds each text's themes, as JSON, or its tags, as an array.
+pub struct Themed {
+    pub name: String,
+    query: String,
+}
+
+pub struct ThemedRow {
+    pub text: String,
+    pub mentions: Mentions,
+    pub group: Option<String>,
+}
+
+impl Themed {
+    pub fn is_column(table: Oid, label: &str) -> Result<bool> {
+        Ok(Relation::open(table)?.column(label).is_ok_and(|column| column.kind == "themes"))
+    }
+
+    pub fn open(table: Oid, text: &str, label: &str, group: Option<&str>) -> Result<Self> {
+        let table = Relation::open(table)?;
+        let label = &table.column_of(label, &["themes"], "jsonb or text[]")?.sql_name;
+        let (text, group, name) = (table.body(text)?, table.group(group)?, table.sql_name.clone());
+        let query = format!(
+            "SELECT {text}, pg_catalog.to_jsonb(t.{label})::pg_catalog.text, {group} FROM {name} AS t"
+        );
+        Ok(Self { name, query })
+    }
+
+    pub fn read(&self, consume: impl FnMut(Vec<ThemedRow>) -> Result<()>) -> Result<()> {
+        let read = |row: &spi::Row| {
+            let json = row.optional::<Bounded<{ 1 << 19 }>>(1)?;
+            let mentions = json.map(|it| Mentions::parse(&it.0)).transpose()?.flatten();
+            let (fields, group) = (row.optional::<TextPrefix>(0)?.zip(mentions), row.optional(2)?);
+            Ok(fields.map(|(text, mentions)| ThemedRow { text: text.0, mentions, group }))
+        };
+        read_complete_rows(&self.name, &self.query, "text or label is NULL", read, consume)
+    }
 }
 
 /// A table of texts that are out of distribution.

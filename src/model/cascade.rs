@@ -4,14 +4,8 @@
 //! the others on. The choice depends on the text alone, so an opinion still does not depend on its
 //! batch. The rest of the model's files are those of the encoder.
 
-use candle_core::Device;
-
-use super::Setup;
-use super::ngrams::{self, Recipe, Table, features};
-use crate::Result;
-use crate::kernels::sections::{SectionReader, SectionWriter};
+use super::{Activation, Cascade, Signals, VacuityScale};
 use crate::metrics::alarm_threshold;
-use crate::model::{Activation, Cascade, ModelFile, Signals, Tensors, VacuityScale};
 
 /// This part of the rows that are passed on go because they are unfamiliar. The rest are close calls.
 const UNFAMILIAR_PART: f64 = 1.0 / 3.0;
@@ -19,39 +13,6 @@ const UNFAMILIAR_PART: f64 = 1.0 / 3.0;
 /// The pair's lack of evidence is the log-odds of its vacuity times this, which keeps its logits below
 /// the cap on evidence. The manifest's own scale of vacuity undoes it.
 const LACK_PER_LOG_ODDS: f64 = 0.25;
-
-pub(crate) struct Reader<Values = Vec<f32>>(Table<Values>);
-
-impl Reader {
-    /// Fits a reader to a run's training rows, and gives the content of its file.
-    pub fn train(setup: &Setup) -> Result<Vec<u8>> {
-        ngrams::fit(setup, &Recipe::default())?.to_tensors()?.to_bytes()
-    }
-
-    pub fn parse(file: &[u8], classes: usize) -> Result<Self> {
-        let tensors = Tensors::parse(ModelFile::Reader.file_name(), file, &Device::Cpu)?;
-        Table::from_tensors(&tensors, classes).map(Self)
-    }
-
-    pub fn pack(&self, sections: &mut SectionWriter) {
-        sections.push(&self.0.values);
-    }
-}
-
-impl<'a> Reader<&'a [f32]> {
-    /// Reads the section that [`Reader::pack`] wrote.
-    pub fn packed(sections: &mut SectionReader<'a>, classes: usize) -> Self {
-        Self(Table::new(sections.take(), classes))
-    }
-}
-
-impl<Values: AsRef<[f32]>> Reader<Values> {
-    /// Gives `None` for a blank text.
-    pub fn signals(&self, text: &str) -> Option<Signals> {
-        let features = features(text);
-        (!features.is_empty()).then(|| Signals::of_logits(self.0.logits(&features)))
-    }
-}
 
 /// The gap between the two largest logits.
 fn margin(signals: &Signals) -> f64 {
