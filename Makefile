@@ -1,4 +1,4 @@
-# make demo | test | install | package | deb | bench | model.  See docs/operations.md.
+# make demo | test | test-cuda | install | package | deb | bench | model.  See docs/operations.md.
 
 PG_CONFIG ?= pg_config
 VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_enn.control)
@@ -18,7 +18,7 @@ export ENN_STAGE := $(STAGE)
 
 .DELETE_ON_ERROR:
 .PHONY: all install package deb portable gpu-bundle run-gpu-bundle stage backbone setup lint freeze clean
-.PHONY: demo test bench model run-demo run-test run-bench run-model
+.PHONY: demo test test-cuda bench model run-demo run-test run-bench run-model
 
 all: stage
 
@@ -61,6 +61,9 @@ setup:
 # The set-up may install PostgreSQL, so the rest is left to a make that starts after it.
 demo test bench model: setup
 	$(MAKE) --no-print-directory run-$@
+
+test-cuda: setup
+	scripts/test-cuda
 
 run-demo: stage
 	scripts/server run psql -X -v ON_ERROR_STOP=1 -P pager=off -f demo/demo.sql

@@ -22,7 +22,7 @@ DEVICE = os.environ.get("ENN_DEVICE", "cpu")
 PSQL = ["psql", "-X", "-q", "-t", "--csv", "-v", "ON_ERROR_STOP=1"]
 SETTINGS = f"-c enn.threads={THREADS} -c enn.device={DEVICE}"
 ENVIRONMENT = os.environ | {"PGOPTIONS": SETTINGS}
-BUILT_IN = ["sentiment:1", "sentiment:2", "sentiment_fast"]
+BUILT_IN = ["sentiment", "sentiment_fast"]
 PEER = "nlptown/bert-base-multilingual-uncased-sentiment"
 
 
@@ -125,6 +125,13 @@ def import_peer() -> None:
         psql(
             "SET client_min_messages = warning", f"SELECT enn_import('peer', '{PEER}', '{options}')"
         )
+
+
+def install_multilingual() -> None:
+    """Downloads the backbone, unless ENN_MULTILINGUAL names a folder that has it."""
+    folder = os.environ.get("ENN_MULTILINGUAL", "")
+    install = f"CALL enn_install('stars_multilingual', nullif('{folder}', ''))"
+    psql("SET client_min_messages = warning", "CREATE EXTENSION IF NOT EXISTS pg_enn", install)
 
 
 def arguments_of(model: str) -> str:

@@ -3,10 +3,9 @@
 Argument: how many rows of each to read. The backbone is downloaded, unless ENN_MULTILINGUAL names a folder.
 """
 
-import os
 import sys
 
-from common import load, psql, show, some_rows
+from common import install_multilingual, load, show, some_rows
 from reviews import figures, flagged
 
 MODEL = "sentiment_multilingual"
@@ -14,7 +13,7 @@ MODEL = "sentiment_multilingual"
 
 def main(rows: str = "2000") -> None:
     tables = {it: some_rows(load(f"languages/{it}"), int(rows)) for it in ("de", "es", "ja")}
-    psql(f"CALL enn_install('{MODEL}', nullif('{os.environ.get('ENN_MULTILINGUAL', '')}', ''))")
+    install_multilingual()
     show(
         ["Language", "Balanced accuracy", "AUC", "Flagged", "Flagged by sentiment_fast"],
         (

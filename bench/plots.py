@@ -1,5 +1,6 @@
-"""The figures of the docs. Run by itself, it draws two from the built-in model on hotels/test."""
+"""The figures of the docs. Run by itself, it draws two from `sentiment` on hotels/test, and the demo's themes."""
 
+import textwrap
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -56,7 +57,35 @@ def intervals(reviews: str) -> None:
     save(figure, "intervals")
 
 
+def themes() -> None:
+    names = ["price", "staff", "waiting time"]
+    rows = psql(
+        "CREATE TEMPORARY TABLE demo (business text, stars int, body text)",
+        r"\copy demo FROM 'demo/reviews.csv' CSV HEADER",
+        f"""SELECT theme, business, estimate, lower, upper, quote FROM (
+                SELECT theme, business, (prevalence_posterior(op, 'negative')).*,
+                       (array_agg(quote ORDER BY enn_probability(op, 'negative') DESC)
+                           FILTER (WHERE enn_label(op) = 'negative'))[1] AS quote
+                FROM demo, enn_themes(body, ARRAY{names}) GROUP BY 1, 2 HAVING count(*) >= 40) AS t
+            ORDER BY business DESC""",
+    )
+    figure, each = panels(len(names))
+    figure.set_size_inches(10, 3.6)
+    for axes, name in zip(each, names, strict=True):
+        own = [row[1:] for row in rows if row[0] == name]
+        for place, (_, *numbers, quote) in enumerate(own):
+            estimate, lower, upper = (100 * float(it) for it in numbers)
+            axes.errorbar(estimate, place, xerr=[[estimate - lower], [upper - estimate]], fmt="o", color="C3")
+            words = textwrap.shorten(quote, 46, placeholder="…")
+            axes.text(0.5, place - 0.4, f"“{words}”" if quote else "", size=8, color="0.35", parse_math=False)
+        axes.set_yticks(range(len(own)), [row[0] if name == names[0] else "" for row in own])
+        axes.set(title=name, xlim=(0, 50), ylim=(-0.6, len(own) - 0.6))
+    figure.supxlabel("Percentage of reviews that blame the theme, with its 95% interval", size=9)
+    save(figure, "themes")
+
+
 if __name__ == "__main__":
     hotels = scored("sentiment", load("hotels/test"))
     uncertainty(hotels, scored("sentiment", load("ood/wmt16")))
     intervals(hotels)
+    themes()

@@ -1,9 +1,10 @@
 """Fits what a built-in model expects of a new site, writes it, and judges it.
 
-Arguments: models, as NAME or NAME:VERSION. Each gets its own prior, in its manifest. With none, it
+Arguments: the names of models. Each gets its own prior, in its manifest. With none, it
 fits the general prior, which serves the models of earlier releases. Build again to use them.
 
-The sites are the kinds of business in `dev_reviews`, and `hotels/calibrate`. A kind is reported from
+The sites are the kinds of business in `dev_reviews` and `hotels/calibrate`, or for a model of themes
+each theme of each domain of `dev_themes`. A kind is reported from
 a fit and a choice of settings that were made without it. src/prevalence/model has the model.
 """
 
@@ -14,7 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from common import arguments_of, kinds, load, psql, scored, show
+import themes
+from common import install_multilingual, kinds, load, psql, scored, show, view
 from numpy.typing import NDArray
 from scipy.special import softmax
 from sites import LEVEL, MIN_ROWS, summarise
@@ -24,7 +26,9 @@ Prior: TypeAlias = dict[str, Any]
 
 GENERAL_FILE = Path("src/prevalence/model/prior.json")
 GENERAL_MODELS = ["sentiment:2", "sentiment_fast:1"]
-FOLDS, MOST_GROUPS = 4, 60
+FOLDS, MOST_GROUPS = 4, 30
+# An encoder of many languages reads about this many rows of a kind.
+MULTILINGUAL_ROWS = 600
 # These are as in src/prevalence.
 MAX_LOG_ODDS, FAR_VACUITY, USUAL_ROWS, DEVIATION_PER_SCALE = 7.0, 0.95, 5.0, 1.2
 BY_JUDGEMENT = {"rarity": 0.0, "mislabeling": 0.02, "shifted": 0.05}
@@ -41,6 +45,7 @@ DEFAULT_LEVEL = 0.95
 class Site(NamedTuple):
     table: str
     kind: str
+    task: "Task"
     # The site's own estimate of c for each later class, and of b, e and d, with their variances.
     coefficients: Array
     variances: Array
@@ -66,10 +71,36 @@ def regress(x: Array, y: Array) -> tuple[Array, Array]:
     return beta, np.diag(np.linalg.inv(precision))
 
 
-def read(model: str, kind: str, source: str) -> Site:
-    table = scored(model, source)
+class Task(NamedTuple):
+    """SQL for a row's true class, for the truth about a group, and for its estimate from SKETCH."""
+
+    of_row: str
+    of_group: str
+    estimate: str
+
+
+SHARE = "estimate, lower, upper FROM groups, enn_prevalence(SKETCH, {}, LEVEL)"
+# By the number of labels. Stars are scaled to run from 0 to 1.
+TASKS = {
+    2: Task("(label = 'positive')::int", "(label = 'positive')::int", SHARE.format("'positive'")),
+    4: Task(
+        "array_position('{absent, negative, neutral, positive}', truth) - 1",
+        "(truth = 'negative')::int",
+        SHARE.format("'negative'"),
+    ),
+    5: Task(
+        "stars - 1",
+        "(stars - 1) / 4.0",
+        "(estimate - 1) / 4, (lower - 1) / 4, (upper - 1) / 4 FROM groups, enn_mean(SKETCH, LEVEL)",
+    ),
+}
+
+
+def read(table: str, kind: str) -> Site:
+    """`table` has each row's group, its opinion and its truth."""
     [[classes]] = psql(f"SELECT cardinality(enn_alpha(op)) FROM {table} LIMIT 1")
-    truth = "(label = 'positive')::int" if classes == "2" else "stars - 1"
+    task = TASKS[int(classes)]
+    truth = task.of_row
     rows = psql(f"""
         SELECT dense_rank() OVER (ORDER BY group_id) - 1, {truth}, enn_is_ood(op)::int, vacuity(op),
                array_to_string(enn_alpha(op), ' ') FROM {table}""")
@@ -100,10 +131,10 @@ def read(model: str, kind: str, source: str) -> Site:
     tiers = np.array([kept.mean(), (flagged - far).mean(), far.mean()])
     psql(f"""
         CREATE TABLE IF NOT EXISTS {table}_groups AS
-        SELECT avg({truth})::float8 / {count - 1} AS truth, prevalence_agg(op)::text AS sketch
+        SELECT avg({task.of_group})::float8 AS truth, prevalence_agg(op)::text AS sketch
         FROM {table} GROUP BY group_id HAVING count(*) >= {MIN_ROWS} AND NOT bool_and(enn_is_ood(op))
         ORDER BY md5(group_id) LIMIT {MOST_GROUPS}""")
-    return Site(table, kind, beta[count - 1 :], variances[count - 1 :], drift, conflict, tiers)
+    return Site(table, kind, task, beta[count - 1 :], variances[count - 1 :], drift, conflict, tiers)
 
 
 def pooled(estimates: Array, variances: Array) -> list[float]:
@@ -118,15 +149,12 @@ def pooled(estimates: Array, variances: Array) -> list[float]:
 
 
 def judge(sites: list[Site], prior: Prior, level: float) -> list[Array]:
-    """Gives each site's rows of (truth, estimate, lower, upper), with stars scaled to 0 to 1.
+    """Gives each site's rows of (truth, estimate, lower, upper).
 
     A sketch carries its prior, so the extension can estimate with any other."""
     sketch = f"""regexp_replace(sketch, '"prior":("[a-z]+"|{{"own":[^}}]*}}}})',
                                '"prior":{json.dumps({"own": prior})}')::prevalence_sketch"""
-    found = f"estimate, lower, upper FROM groups, enn_prevalence({sketch}, level => {level})"
-    if len(sites[0].coefficients) > 4:
-        scaled = ", ".join(f"({it} - 1) / 4" for it in ("estimate", "lower", "upper"))
-        found = f"{scaled} FROM groups, enn_mean({sketch}, {level})"
+    found = sites[0].task.estimate.replace("LEVEL", str(level)).replace("SKETCH", sketch)
     tables = (f"SELECT {i} AS site, * FROM {it.table}_groups" for i, it in enumerate(sites))
     query = f"WITH groups AS ({' UNION ALL '.join(tables)}) SELECT site, truth, {found}"
     rows = np.array(psql("SET client_min_messages = error", "SET jit = off", query), dtype=float)
@@ -161,31 +189,57 @@ def fit(sites: list[Site]) -> Prior:
         "flags": [near / kept + 1e-3, far / kept + 1e-3],
     }
     prior = {name: np.round(value, 3).tolist() for name, value in fitted.items()} | BY_JUDGEMENT
+    if sites[0].task is TASKS[4]:
+        # The domains of themes have no groups, so what only groups show is that of the general prior.
+        general = json.loads(GENERAL_FILE.read_text())
+        prior |= {name: general[name] for name in ("context", "drift")}
     prior |= {name: values[0] for name, values in SETTINGS.items()}
     for name in [*SETTINGS, "offset"]:
         prior = min((prior | {name: it} for it in SETTINGS[name]), key=lambda it: loss(sites, it))
     return prior
 
 
+def sites_of(model: str) -> list[Site]:
+    if "multilingual" in model:
+        install_multilingual()
+    if not model.startswith("themes"):
+        tables = kinds("dev") | {"hotels": load("hotels/calibrate")}
+        if "multilingual" in model:
+            tables = {kind: first_groups(table) for kind, table in tables.items()}
+        return [read(scored(model, table), kind) for kind, table in tables.items()]
+    sites = []
+    for kind in themes.DOMAINS["dev"]:
+        said = themes.said(model, themes.domain("dev", kind))
+        for i, [theme] in enumerate(psql(f"SELECT DISTINCT theme FROM {said} ORDER BY 1")):
+            rows = f"SELECT (n % 2)::text AS group_id, op, truth FROM {said} WHERE theme = $${theme}$$"
+            sites.append(read(view(f"{said}_{i}", rows), kind))
+    return sites
+
+
+def first_groups(table: str) -> str:
+    rows = f"SELECT *, row_number() OVER (PARTITION BY group_id ORDER BY md5(text)) AS place FROM {table}"
+    few = f"SELECT * FROM ({rows}) AS t WHERE place <= 100 ORDER BY md5(group_id), place LIMIT {MULTILINGUAL_ROWS}"
+    return view(f"{table}_few", few)
+
+
 def fit_and_report(models: list[str]) -> Prior:
-    tables = kinds("dev") | {"hotels": load("hotels/calibrate")}
-    sites = [read(model, kind, table) for kind, table in tables.items() for model in models]
+    sites = [site for model in models for site in sites_of(model)]
+    tables = list(dict.fromkeys(site.kind for site in sites))
     figures: dict[str, list[list[float]]] = {kind: [] for kind in tables}
     for fold in range(FOLDS):
-        left_out = [site for site in sites if site.kind in list(tables)[fold::FOLDS]]
-        prior = fit([site for site in sites if site.kind not in list(tables)[fold::FOLDS]])
+        left_out = [site for site in sites if site.kind in tables[fold::FOLDS]]
+        prior = fit([site for site in sites if site.kind not in tables[fold::FOLDS]])
         for site, rows in zip(left_out, judge(left_out, prior, LEVEL), strict=True):
             figures[site.kind].append(summarise(rows.tolist()))
-    found = np.array(list(figures.values()))
-    cells = ([f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w in it] for it in (*found, found.mean(0)))
+    found = np.array([np.mean(it, axis=0) for it in figures.values()])
+    cells = (f"{e:.3f} / {c:.0%} / {w:.2f}" for e, c, w in (*found, found.mean(0)))
     print(f"Mean error / coverage at level {LEVEL} / mean width\n")
-    rows = ([kind, *own] for kind, own in zip([*tables, "mean"], cells, strict=True))
-    show(["Kind left out", *models], rows)
+    show(["Kind left out", " and ".join(models)], zip([*tables, "mean"], cells, strict=True))
     return fit(sites)
 
 
 def manifest_of(model: str) -> Path:
-    [[start]] = psql(f"SELECT enn_opinion('', {arguments_of(model)})::jsonb ->> 'fingerprint'")
+    [[start]] = psql(f"SELECT fingerprint FROM enn.versions WHERE model = '{model}' AND deployed")
     files = Path("models").glob("*/manifest.json")
     [file] = (it for it in files if hashlib.sha256(it.read_bytes()).hexdigest().startswith(start))
     return file

@@ -19,7 +19,29 @@ FROM (SELECT business, prevalence_agg(body) AS sketch,
 ORDER BY estimate DESC;
 \set ECHO none
 
-\echo '== The same by the fast model, after someone has checked 100 random rows ==\n'
+\echo '== The stars that the reviews suggest, beside those that their writers gave ==\n'
+\set ECHO queries
+SELECT business, round(estimate::numeric, 1) AS estimate,
+       format('%s to %s', round(lower::numeric, 1), round(upper::numeric, 1)) AS "95% interval", given
+FROM (SELECT business, prevalence_agg(enn_opinion(body, 'stars')) AS sketch, round(avg(stars), 1) AS given
+      FROM reviews GROUP BY business) AS businesses,
+     enn_mean(sketch)
+ORDER BY estimate DESC;
+\set ECHO none
+
+\echo '== Why: the percentage of reviews that blame each theme, and the surest complaint ==\n'
+\set ECHO queries
+CREATE TABLE blame AS
+SELECT business, theme, (prevalence_posterior(op, 'negative')).*,
+       (array_agg(quote ORDER BY enn_probability(op, 'negative') DESC) FILTER (WHERE enn_label(op) = 'negative'))[1] AS quote
+FROM reviews, enn_themes(body, ARRAY['price', 'staff', 'waiting time', 'cleanliness'])
+GROUP BY business, theme;
+\set ECHO none
+SELECT business, theme, format('%s (%s to %s)', round(100 * estimate), round(100 * lower), round(100 * upper))
+FROM blame ORDER BY business, theme \crosstabview
+SELECT DISTINCT ON (business) business, theme, quote FROM blame WHERE quote IS NOT NULL ORDER BY business, estimate DESC;
+
+\echo '== The shares by the fast model, after someone has checked 100 random rows ==\n'
 \set ECHO queries
 CREATE TABLE scored AS
 SELECT business, enn_opinion(body, 'sentiment_fast') AS op,
@@ -29,7 +51,7 @@ FROM reviews;
 SELECT business, round(estimate::numeric, 2) AS estimate,
        format('%s to %s', round(lower::numeric, 2), round(upper::numeric, 2)) AS "95% interval"
 FROM (SELECT business, prevalence_agg(op) AS sketch FROM scored GROUP BY business) AS businesses,
-     enn_prevalence(enn_adjust(sketch, (SELECT enn_audit(op, checked, business) FROM scored)))
+     enn_prevalence(enn_adjust(sketch, (SELECT enn_audit(op, checked, business) FROM scored), business))
 ORDER BY estimate DESC;
 \set ECHO none
 
@@ -58,7 +80,7 @@ CALL train_enn('reviews', 'labeled_reviews', 'other_text',
                options => '{"epochs": 0.1, "learning_rate": 1e-9}');
 SELECT model, version, deployed, round((metrics -> 'macro_f1')::numeric, 2) AS macro_f1,
        round((metrics -> 'auroc')::numeric, 2) AS auroc, source
-FROM enn.versions ORDER BY model, version;
+FROM enn.versions WHERE model = 'reviews' ORDER BY version;
 SELECT enn_opinion('Lovely room, and they could not have been kinder.', 'reviews');
 \set ECHO none
 

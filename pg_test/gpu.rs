@@ -1,4 +1,4 @@
-//! What only a GPU can show. The bundle of `make gpu-bundle` runs these.
+//! The CUDA build. `make test-cuda` runs these, and so does the bundle of `make gpu-bundle`.
 
 use std::thread;
 use std::time::Duration;
@@ -26,10 +26,14 @@ fn opinions_agree_with_the_cpus_at_both_precisions_and_under_a_small_cap() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_model_that_exceeds_the_cap_is_refused_and_unloading_lets_scoring_go_on() {
+fn a_model_that_exceeds_the_cap_goes_to_the_cpu_unless_the_gpu_was_named() {
     let mut db = Db::new();
+    let by_cpu = db.text("SELECT vacuity('good')");
+    db.run("SET enn.device = auto; SET enn.gpu_memory = '10MB'");
+    assert_eq!(db.text("SELECT vacuity('good')"), by_cpu);
     db.run("SET enn.device = cuda");
-    db.fails("SET enn.gpu_memory = '10MB'; SELECT vacuity('good')", "54000", "enn.gpu_memory");
+    db.fails("SELECT vacuity('good')", "54000", "enn.gpu_memory");
+    db.run("RESET enn.gpu_memory");
     let before = db.text("SELECT vacuity('good')");
     db.run("SELECT enn_unload()");
     assert_eq!(db.text("SELECT vacuity('good')"), before);
@@ -90,7 +94,6 @@ fn fifty_terminations_restart_nothing() {
     let interrupt = |mut killer: Db, turn: u64| {
         let mut victim = killer.session();
         victim.run("SELECT enn_opinion('opens the GPU', 'sentiment', 1)");
-        // A cancel of a parallel query terminates its worker.
         let (signal, work, workers) =
             [("terminate", SCORING, 0), ("terminate", TRAINING, 0), ("cancel", SCORING, 1)]
                 [turn as usize % 3];
@@ -120,7 +123,7 @@ fn fifty_terminations_restart_nothing() {
 #[test]
 #[ignore = "needs a GPU"]
 fn auto_falls_back_to_the_cpu_when_the_gpu_is_hidden() {
-    let cluster = Cluster::init("");
+    let cluster = Cluster::init("enn.device = auto");
     let mut start = cluster.command("pg_ctl");
     succeed(start.env("CUDA_VISIBLE_DEVICES", "").args(["-w", "-D", "data", "-l", "log", "start"]));
     let mut db = cluster.database();
@@ -128,4 +131,23 @@ fn auto_falls_back_to_the_cpu_when_the_gpu_is_hidden() {
     assert!(info.contains("device|cpu") && info.contains("NO_DEVICE"), "{info}");
     db.holds("SELECT vacuity('A fine room, and a friendly staff.') < 0.5");
     db.fails("SET enn.device = cuda; SELECT vacuity('good')", "0A000", "cannot use the device");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn stars_themes_and_topics_agree_with_the_cpus() {
+    const READ: &str = "SELECT enn_mean(enn_opinion('Fine, I suppose.', 'stars')) AS stars, theme, op
+                        FROM enn_themes('Lovely soup, but the waiter was rude.', '{food, staff, parking}')";
+    let mut db = Db::new();
+    db.run(&format!("CREATE TABLE by_cpu AS {READ}; SET enn.device = cuda"));
+    db.holds(&format!(
+        "SELECT count(*) = 3 AND bool_and(abs(a.stars - b.stars) < 0.1
+                AND abs(enn_probability(a.op, 'absent') - enn_probability(b.op, 'absent')) < 0.05)
+         FROM by_cpu AS a JOIN ({READ}) AS b USING (theme)"
+    ));
+    db.run("CREATE TABLE few (text) AS VALUES ('cold soup'), ('hot soup'), ('late train'), ('full train')");
+    assert_eq!(
+        db.rows("SELECT keywords[1] FROM enn_topics('few', n => 2) ORDER BY 1"),
+        ["soup", "train"]
+    );
 }

@@ -15,7 +15,11 @@ fn the_built_in_model_works_straight_after_create_extension() {
     db.holds("SELECT enn_is_ood(enn_opinion('The senate passed the tariff bill on Tuesday.'))");
     assert_eq!(
         db.rows("SELECT name, labels FROM enn.models WHERE name !~ '_' ORDER BY name"),
-        ["sentiment|{negative,positive}", "stars|{1,2,3,4,5}"]
+        [
+            "sentiment|{negative,positive}",
+            "stars|{1,2,3,4,5}",
+            "themes|{absent,negative,neutral,positive}"
+        ]
     );
     db.holds("SELECT enn_version(enn_opinion('x')) = deployed_version FROM enn.models WHERE name = 'sentiment'");
 }
@@ -174,4 +178,20 @@ fn nothing_that_runs_a_model_is_immutable() {
         db.fails(&table, "42P17", "not immutable");
     }
     db.run("CREATE TABLE g (op opinion, x float8 GENERATED ALWAYS AS (vacuity(op)) STORED)");
+}
+
+#[test]
+fn the_first_mistakes_get_a_hint() {
+    let mut db = Db::new();
+    let error = db.fails("SELECT enn_label('The food was great')", "22P02", "The food was great");
+    assert!(error.hint().unwrap().contains("enn_label(enn_opinion("));
+    for call in [
+        "enn_probability(enn_opinion('Good.'), 'stars')",
+        "prevalence_posterior('Good.'::text, 'stars')",
+        "prevalence_posterior(enn_opinion('Good.'), 'stars')",
+        "enn_prevalence(prevalence_agg('Good.'::text), 'stars')",
+    ] {
+        let error = db.fails(&format!("SELECT {call}"), "22023", "no label \"stars\"");
+        assert!(error.hint().unwrap().starts_with("\"stars\" is a model"), "{call}");
+    }
 }

@@ -7,6 +7,7 @@ use std::process::Command;
 use crate::harness::{Cluster, Db, succeed, training};
 
 const FIRST: &str = "pg_test/fixtures/stored.sql";
+const THIRD: &str = "pg_test/fixtures/stored-0.3.0.sql";
 const SECOND: &str = "pg_test/fixtures/stored-0.2.0.sql";
 
 /// Restores a dump, and checks that its models still give the opinions that it holds.
@@ -58,6 +59,22 @@ fn what_the_second_release_stored_is_still_read() {
 }
 
 #[test]
+fn what_the_third_release_stored_is_still_read() {
+    let mut db = restored(THIRD);
+    db.holds("SELECT count(*) = 4 AND bool_and(bytes::prevalence_sketch = sketch) FROM sketches");
+    db.holds("SELECT bool_and(bytes::prevalence_audit = audit) FROM audits");
+    db.holds(
+        "SELECT count(*) = 4 AND bool_and(enn.opinion_send(said.op) = bytes
+                AND abs(enn_probability(again.op, 'absent') - enn_probability(said.op, 'absent')) < 1e-3)
+         FROM said, enn_themes(text, ARRAY[theme], enn_model(said.op)) AS again",
+    );
+    db.holds(
+        "SELECT enn.opinion_send(op) = bytes AND enn_probability(op, 'price') > 0.5 FROM chosen",
+    );
+    assert_eq!(db.text("SELECT target, model FROM enn.watches"), "watched|ngrams");
+}
+
+#[test]
 #[ignore = "writes a release's fixture, which never changes afterwards"]
 fn write_the_stored_fixture() {
     let mut db = Db::with_task();
@@ -90,6 +107,16 @@ fn write_the_stored_fixture() {
                  UNION ALL SELECT 'adjusted', enn_adjust(prevalence_agg(op), (SELECT audit FROM audits)) FROM scored
                  UNION ALL SELECT 'three', prevalence_agg(enn_opinion(text, 'three')) FROM few) AS sketched (name, sketch),
                 enn_prevalence(sketch, 'positive');
+           CREATE VIEW tagged AS SELECT text, array_remove(ARRAY[label], 'negative') AS label FROM labeled LIMIT 30;
+           CALL train_enn('tags', 'tagged', backbone => 'themes_fast');
+           CREATE TABLE said AS SELECT text, theme, op, enn.opinion_send(op) AS bytes
+           FROM (SELECT text FROM labeled LIMIT 2) AS texts, unnest('{{themes, tags}}'::text[]) AS model,
+                enn_themes(text, '{{positive}}', model);
+           INSERT INTO sketches SELECT 'theme', sketch, enn.sketch_send(sketch)
+           FROM (SELECT prevalence_agg(op, 1.5) AS sketch FROM said WHERE enn_model(op) = 'tags') AS t;
+           CREATE TABLE chosen AS SELECT op, enn.opinion_send(op) AS bytes FROM enn_classify('Too dear', '{{price, staff}}') AS op;
+           CREATE TABLE watched (text text, op opinion);
+           CALL enn_watch('watched', 'text', 'op', 'ngrams');
            SELECT enn_deploy('sentiment', 1);
            DROP TABLE labeled, other, scored CASCADE;
            DROP AGGREGATE state_of(opinion)"#,

@@ -26,3 +26,13 @@ jobs:
         with:
           major: ${{ matrix.major }}
       - run: .ci/run
+
+  cuda:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/prepare
+        with:
+          major: 17
+      - run: make test-cuda

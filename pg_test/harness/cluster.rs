@@ -77,7 +77,7 @@ impl Cluster {
         let cluster = Self { folder: server_folder(), programs: installation.join("bin") };
         let options = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync --data-checksums --wal-segsize=1";
         succeed(cluster.command("initdb").args(options.split(' ')));
-        cluster.configure(settings);
+        cluster.configure(&format!("fsync = off\nenn.device = cpu\n{settings}"));
         cluster
     }
 
@@ -94,7 +94,7 @@ impl Cluster {
         let file = self.data().join("postgresql.conf");
         let (old, socket) = (fs::read_to_string(&file).unwrap(), self.folder.display());
         let private = format!("listen_addresses = ''\nunix_socket_directories = '{socket}'");
-        fs::write(file, format!("{old}\n{private}\nfsync = off\n{settings}\n")).unwrap();
+        fs::write(file, format!("{old}\n{private}\n{settings}\n")).unwrap();
     }
 
     /// `start`, `stop`, `restart` or `promote`.

@@ -147,6 +147,11 @@ pub trait Architecture: Sync {
         Err(Error::malformed("model of themes", "its backbone is not of BERT's family"))
     }
 
+    /// Whether it can run on a GPU. If not, none is opened for it.
+    fn uses_gpu(&self) -> bool {
+        false
+    }
+
     /// How to pack the weights into a file that processes share, if that suits this hardware.
     fn packing(&self, _hardware: &Hardware) -> Option<&dyn Packing> {
         None

@@ -18,6 +18,11 @@ pub trait StartingPoint: Send {
         TrainingDefaults::FROM_SCRATCH
     }
 
+    /// Whether it can train within this much of a GPU's memory.
+    fn fits_gpu(&self, _options: &Options, _gpu_bytes: usize) -> bool {
+        true
+    }
+
     /// Puts the files that training will not change in `checkpoint`. The tokenizer is one of them.
     fn start(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<Started>;
 

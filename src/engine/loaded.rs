@@ -2,12 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::Runtime;
 use super::cache::{Cache, Packed};
 use super::pipeline::in_two_stages;
 use super::readout::{EncodedText, Readout};
 use super::token_vectors::TokenVectors;
-use crate::arch::{Architecture, Description, FirstReader, Input, ScoringForm, WeightFiles};
+use super::{ReleaseGpuMemory, Runtime};
+use crate::arch::{
+    Architecture, Description, FirstReader, Hardware, Input, ScoringForm, WeightFiles,
+};
 use crate::kernels::sections::{SectionReader, SectionWriter};
 use crate::model::{
     Density, Dropout, Manifest, ModelFile, Neighbours, Reading, Signals, States, Store, Tokenize,
@@ -51,9 +53,34 @@ impl Loaded {
         runtime: &Runtime,
         watch: &dyn Watch,
     ) -> Result<Self> {
+        let hardware =
+            if architecture.uses_gpu() { runtime.hardware(watch)? } else { runtime.cpu() };
+        let open =
+            |on| Self::open_on(architecture, manifest.clone(), store, cache, (runtime, on), watch);
+        match open(hardware) {
+            Err(error)
+                if hardware.device.is_cuda()
+                    && runtime.may_fall_back()
+                    && error.is_lack_of_room() =>
+            {
+                drop(ReleaseGpuMemory);
+                open(runtime.cpu())
+            }
+            opened => opened,
+        }
+    }
+
+    fn open_on(
+        architecture: &dyn Architecture,
+        manifest: Manifest,
+        store: &dyn Store,
+        cache: Option<(&Cache, Fingerprint)>,
+        (runtime, hardware): (&Runtime, &Hardware),
+        watch: &dyn Watch,
+    ) -> Result<Self> {
         let _release = os::ReleaseMemory;
         let load = || load(architecture, &manifest, store, runtime, watch);
-        let (packed, form) = if let Some(packing) = architecture.packing(runtime.hardware()) {
+        let (packed, form) = if let Some(packing) = architecture.packing(hardware) {
             let pack = || {
                 let (model, files, mut sections) = load()?;
                 runtime.run(watch, |stop| packing.pack(&model, files, &mut sections, stop))?;
@@ -67,8 +94,8 @@ impl Loaded {
             (packed, form)
         } else {
             let (model, files, sections) = load()?;
-            let form = runtime
-                .run(watch, |_| architecture.scoring_form(&model, files, runtime.hardware()))?;
+            let form =
+                runtime.run(watch, |_| architecture.scoring_form(&model, files, hardware))?;
             (Packed::Private(sections.finish()?), form)
         };
         let tokenizer =

@@ -2,6 +2,7 @@
 
 mod cache;
 mod explain;
+mod gpus;
 mod loaded;
 mod parts;
 mod pipeline;
@@ -13,8 +14,8 @@ mod zero_shot;
 
 pub use cache::Cache;
 pub use explain::WordEvidence;
+pub(crate) use gpus::ReleaseGpuMemory;
 pub use parts::Parts;
-pub(crate) use runtime::ReleaseGpuMemory;
 pub use runtime::{DeviceChoice, Runtime};
 pub use scorer::Scorer;
 pub use token_vectors::TokenVectors;

@@ -4,12 +4,13 @@ use std::str::FromStr;
 use std::sync::{Condvar, Mutex, mpsc};
 use std::time::Duration;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::Device;
 use once_cell::sync::OnceCell;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::gpus;
 use crate::arch::{Hardware, Precision};
-use crate::kernels::{Kernel, gpu};
+use crate::kernels::Kernel;
 use crate::support::error::quoted;
 use crate::support::sync::lock;
 use crate::support::watch::{self, Stop, StopOnDrop, Watch};
@@ -42,9 +43,10 @@ impl FromStr for DeviceChoice {
 
 pub struct Runtime {
     threads: usize,
-    hardware: Hardware,
-    /// The reason why the choice `auto` fell back to the CPU.
-    why_no_gpu: Option<String>,
+    choice: DeviceChoice,
+    cpu: Hardware,
+    /// Once a model has asked for it: the GPU, or the reason why there is none.
+    gpu: OnceCell<std::result::Result<Hardware, String>>,
     /// Whether its threads give way to the machine's other work.
     is_in_background: bool,
     pool: OnceCell<ThreadPool>,
@@ -70,67 +72,61 @@ impl Drop for Working<'_> {
     }
 }
 
-/// Gives a GPU's freed memory back to its driver when it is dropped. Until then it is kept for reuse.
-pub(crate) struct ReleaseGpuMemory<'a>(pub &'a Runtime);
-
-impl Drop for ReleaseGpuMemory<'_> {
-    fn drop(&mut self) {
-        if self.0.device().is_cuda() {
-            // A device that fails here fails again at its next use, where an error can be raised.
-            drop(gpu::release_memory(self.0.device()));
-        }
-    }
-}
-
 impl Runtime {
     pub const CPU_TEXTS_AT_ONCE: usize = 256;
 
-    pub fn new(threads: usize, choice: DeviceChoice, precision: Precision) -> Result<Self> {
-        let (device, why_no_gpu) = match choice {
-            DeviceChoice::Cpu => (Device::Cpu, None),
-            DeviceChoice::Auto => {
-                open_gpu(0).map_or_else(|cause| (Device::Cpu, Some(cause)), |gpu| (gpu, None))
-            }
-            DeviceChoice::Cuda(number) => {
-                let gpu = open_gpu(number).map_err(|cause| {
-                    Error::unsupported(
-                        format!("cannot use the device cuda:{number}: {cause}"),
-                        "Set enn.device to auto or cpu.",
-                    )
-                })?;
-                (gpu, None)
-            }
-        };
-        Ok(Self {
+    pub fn new(threads: usize, choice: DeviceChoice, precision: Precision) -> Self {
+        Self {
             threads: threads.max(1),
-            hardware: Hardware { device, precision, gpu_bytes: usize::MAX },
-            why_no_gpu,
+            choice,
+            cpu: Hardware { device: Device::Cpu, precision, gpu_bytes: usize::MAX },
+            gpu: OnceCell::new(),
             is_in_background: false,
             pool: OnceCell::new(),
             working: Default::default(),
-        })
+        }
     }
 
     pub fn with_gpu_bytes(self, gpu_bytes: usize) -> Self {
-        Self { hardware: Hardware { gpu_bytes, ..self.hardware }, ..self }
+        Self { cpu: Hardware { gpu_bytes, ..self.cpu }, ..self }
     }
 
     pub fn in_background(self, is_in_background: bool) -> Self {
         Self { is_in_background, ..self }
     }
 
-    pub(crate) fn hardware(&self) -> &Hardware {
-        &self.hardware
+    pub(crate) fn cpu(&self) -> &Hardware {
+        &self.cpu
+    }
+
+    /// Gives the chosen device, and opens it if it is a GPU. Only a model that can use one asks for it.
+    pub fn hardware(&self, watch: &dyn Watch) -> Result<&Hardware> {
+        let number = match self.choice {
+            DeviceChoice::Cpu => return Ok(&self.cpu),
+            DeviceChoice::Auto => 0,
+            DeviceChoice::Cuda(number) => number,
+        };
+        let open =
+            || gpus::open(number, watch).map(|it| it.map(|device| Hardware { device, ..self.cpu }));
+        match self.gpu.get_or_try_init(open)? {
+            Ok(gpu) => Ok(gpu),
+            Err(_) if self.may_fall_back() => Ok(&self.cpu),
+            Err(cause) => Err(Error::unsupported(
+                format!("cannot use the device cuda:{number}: {cause}"),
+                "Set enn.device to auto or cpu.",
+            )),
+        }
+    }
+
+    /// Whether the CPU is to take work for which the GPU has no room.
+    pub(crate) fn may_fall_back(&self) -> bool {
+        self.choice == DeviceChoice::Auto
     }
 
     /// The texts that are worth gathering before they are scored. It also bounds the memory for their
     /// tokens and states.
     pub fn texts_at_once(&self) -> usize {
-        if self.hardware.device.is_cpu() { Self::CPU_TEXTS_AT_ONCE } else { 4096 }
-    }
-
-    pub fn device(&self) -> &Device {
-        &self.hardware.device
+        if self.gpu.get().is_some_and(|it| it.is_ok()) { 4096 } else { Self::CPU_TEXTS_AT_ONCE }
     }
 
     pub fn threads(&self) -> usize {
@@ -138,26 +134,27 @@ impl Runtime {
     }
 
     pub fn precision(&self) -> Precision {
-        self.hardware.precision
+        self.cpu.precision
     }
 
     /// Gives the rows of `enn_info()`.
-    pub fn describe(&self) -> Vec<(&'static str, String)> {
-        let device = match self.hardware.device.location() {
+    pub fn describe(&self, watch: &dyn Watch) -> Result<Vec<(&'static str, String)>> {
+        let hardware = self.hardware(watch)?;
+        let device = match hardware.device.location() {
             candle_core::DeviceLocation::Cuda { gpu_id } => format!("cuda:{gpu_id}"),
             _ => "cpu".to_owned(),
         };
         let (precision, kernel) = match self.precision() {
-            Precision::Int8 if self.hardware.device.is_cpu() => ("int8", Kernel::best().name()),
+            Precision::Int8 if hardware.device.is_cpu() => ("int8", Kernel::best().name()),
             Precision::Int8 => ("f16", "cuda"),
             Precision::F32 => ("f32", "candle"),
         };
         let mut rows = vec![("device", device)];
-        rows.extend(self.why_no_gpu.clone().map(|cause| ("why_no_gpu", cause)));
+        rows.extend(self.gpu.get().and_then(|it| Some(("why_no_gpu", it.as_ref().err()?.clone()))));
         rows.push(("precision", precision.to_owned()));
         rows.push(("kernel", kernel.to_owned()));
         rows.push(("threads", self.threads.to_string()));
-        rows
+        Ok(rows)
     }
 
     /// Runs `work` on the pool, where candle's and our parallel loops then stay, while this
@@ -190,6 +187,7 @@ impl Runtime {
         let stops = lock(stops);
         stops.iter().for_each(|stop| drop(StopOnDrop(stop)));
         drop(ended.wait_timeout_while(stops, patience, |stops| !stops.is_empty()));
+        gpus::wait_for_openings(patience);
     }
 
     fn pool(&self) -> Result<&ThreadPool> {
@@ -208,23 +206,4 @@ impl Runtime {
             )
         })
     }
-}
-
-fn open_gpu(number: u8) -> Result<Device, String> {
-    if !cfg!(feature = "cuda") {
-        return Err("this build of pg_enn has no CUDA support".to_owned());
-    }
-    // The driver starts threads of its own.
-    os::without_signals(|| gpu::open(number.into()).and_then(tried_out))
-        .map_err(|cause| cause.to_string())
-}
-
-/// Kernels load at their first use, so a card that they were not built for opens without complaint.
-fn tried_out(device: Device) -> candle_core::Result<Device> {
-    for kind in [DType::F16, DType::BF16] {
-        let ones = Tensor::new(&[[1f32; 8]; 8], &device)?.to_dtype(kind)?;
-        (ones.matmul(&ones)? + ones)?.to_dtype(DType::F32)?.sum_all()?.to_scalar::<f32>()?;
-    }
-    gpu::sum_of_squares(&[Tensor::new(&[1f32], &device)?])?;
-    Ok(device)
 }

@@ -19,6 +19,22 @@ use crate::support::error::{listed, quoted};
 
 export!(enn_probability, enn_mean, enn_label_set, enn_accept, enn_json);
 
+/// Converts an error, and sees whether the label that it could not find is the name of a model.
+pub fn with_hint_on_models(error: crate::Error) -> Error {
+    let is_model = |name: &str| catalog::Version::find(name, None).is_ok_and(|it| it.is_some());
+    match &error {
+        crate::Error::UnknownLabel { label, labels, .. } if is_model(label) => {
+            let hint = format!(
+                "{} is a model, and this argument is one of the labels {}. Choose the model with enn_opinion(text, model), or SET enn.model.",
+                quoted(label),
+                listed(labels)
+            );
+            Error::from(error).with_hint(hint)
+        }
+        _ => error.into(),
+    }
+}
+
 /// The version that made an opinion, if one did.
 struct Maker<'a> {
     opinion: &'a Opinion,
@@ -71,7 +87,7 @@ impl<'a> Maker<'a> {
     fn class_of(&self, label: Option<&str>) -> Result<usize> {
         let labels = self.labels()?;
         if let Some(label) = label {
-            return Ok(labels.class_of(label, &self.name())?);
+            return labels.class_of(label, &self.name()).map_err(with_hint_on_models);
         }
         self.manifest
             .as_ref()

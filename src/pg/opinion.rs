@@ -19,8 +19,16 @@ export!(enn_opinion_from_alpha, enn_vacuity, enn_dissonance, enn_entropy, enn_la
 export!(enn_ood_score, enn_alpha, enn_probabilities, enn_model, enn_version);
 
 fn enn_opinion_in(text: Literal) -> Result<Opinion> {
-    let opinion =
-        text.0.parse().map_err(Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION))?;
+    let malformed = |cause| {
+        let error = Error::coded(Code::ERRCODE_INVALID_TEXT_REPRESENTATION)(cause);
+        if text.0.trim_start().starts_with('{') {
+            return error;
+        }
+        error.with_hint(
+            "A text must be scored first, as in enn_label(enn_opinion('The food was great')).",
+        )
+    };
+    let opinion = text.0.parse().map_err(malformed)?;
     Ok(storable(opinion))
 }
 

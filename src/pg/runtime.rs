@@ -38,7 +38,7 @@ pub fn current() -> Result<Rc<Runtime>> {
     if let Some((_, runtime)) = CURRENT.with(|it| it.borrow().clone()).filter(|it| it.0 == key) {
         return Ok(runtime);
     }
-    let runtime = Runtime::new(threads, device, precision)?.with_gpu_bytes(gpu_bytes);
+    let runtime = Runtime::new(threads, device, precision).with_gpu_bytes(gpu_bytes);
     let runtime = Rc::new(runtime.in_background(watcher::is_this_process()));
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| session::before_exit(stop_work));
@@ -60,7 +60,7 @@ pub fn batch_rows() -> usize {
     })
 }
 
-/// Lets go of the threads and the device.
+/// Lets go of the threads.
 pub fn release() {
     CURRENT.with(|current| current.take());
 }

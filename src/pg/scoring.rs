@@ -85,7 +85,7 @@ fn enn_explain(
 
 fn enn_info() -> Result<Table<(&'static str, String)>> {
     let mut rows = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
-    rows.extend(runtime::current()?.describe());
+    rows.extend(runtime::current()?.describe(&Interrupts)?);
     rows.push(("texts_read", scorer::texts_read().to_string()));
     Ok(Table(rows))
 }

@@ -108,7 +108,12 @@ pub fn arithmetic() -> Result<Arithmetic> {
         PrecisionName::F32 => Precision::F32,
     };
     Ok(Arithmetic {
-        device: read(&DEVICE).parse()?,
+        // A worker lives for one query, and would spend it on opening the GPU and copying the weights.
+        device: if session::is_parallel_worker() {
+            DeviceChoice::Cpu
+        } else {
+            read(&DEVICE).parse()?
+        },
         precision,
         gpu_bytes: (GPU_MEMORY_MB.get() as usize) << 20,
     })

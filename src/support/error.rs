@@ -79,6 +79,11 @@ impl Error {
             .any(|code| cause.contains(code))
     }
 
+    /// Whether a device, or a limit on the use of one, may be too small for the work.
+    pub(crate) fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::Limit { .. }) || self.is_out_of_device_memory()
+    }
+
     /// Says what the user can do about the error.
     pub fn hint(&self) -> Option<String> {
         match self {

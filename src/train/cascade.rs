@@ -27,7 +27,7 @@ pub(super) fn add_reader(
         let file = FirstReader::train(&Setup {
             options,
             classes,
-            hardware: runtime.hardware(),
+            hardware: runtime.cpu(),
             stop,
             rows: split,
         })?;

@@ -61,7 +61,7 @@ pub fn train(
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<Trained> {
-    let _release = (os::ReleaseMemory, ReleaseGpuMemory(runtime));
+    let _release = (os::ReleaseMemory, ReleaseGpuMemory);
     let (split, architecture) = (Split::new(corpus, options, watch)?, start.architecture());
     let manifest = Manifest {
         format: Manifest::FORMAT,
@@ -89,7 +89,10 @@ pub fn train(
     remark_on_outliers(options.method, &split, watch);
     let mut checkpoint = Checkpoint { manifest, files: Default::default() };
     let calibrator = Calibrator { architecture, options, runtime, watch };
-    let (classes, hardware) = (split.labels.len(), runtime.hardware());
+    let has_room = !runtime.may_fall_back() || start.fits_gpu(options, runtime.cpu().gpu_bytes);
+    let hardware =
+        if architecture.uses_gpu() && has_room { runtime.hardware(watch)? } else { runtime.cpu() };
+    let classes = split.labels.len();
     let (metrics, holdout) = if split.is_frozen {
         watch.notice(&format!(
             "{} rows are few, so a head is trained on the frozen encoder, and cross-validated; \

@@ -44,7 +44,11 @@ fn half_precision_follows_the_oracle_with_and_without_dropout() {
 fn half_precision_follows_the_oracle_on_a_gpu() {
     let batch = Batch::from_iter([3, 150, 17].map(|length| Vec::from_iter(2000..2000 + length)));
     for heads in [12, 6, 16] {
-        assert_half_precision_follows_the_oracle(&minilm_with_heads(heads), gpu().device(), &batch);
+        assert_half_precision_follows_the_oracle(
+            &minilm_with_heads(heads),
+            &gpu().hardware(&Unwatched).unwrap().device,
+            &batch,
+        );
     }
 }
 

@@ -168,7 +168,13 @@ fn a_gpu_has_the_gradients_of_the_cpu() {
         for options in ["adapter", "full"].map(|tuning| options(json!({"tuning": tuning}))) {
             println!("{heads} heads, {form:?}, {:?}", options.tuning);
             let exact = Probe::new(&backbone, &options, TrainingForm::Fused(Precision::F32), 0.01);
-            let probe = Probe::on(runtime.device(), &backbone, &options, form, 0.01);
+            let probe = Probe::on(
+                &runtime.hardware(&pg_enn::support::watch::Unwatched).unwrap().device,
+                &backbone,
+                &options,
+                form,
+                0.01,
+            );
             assert_gradients_agree(&probe, &exact, least_cosine, (1.0 - least_cosine).sqrt());
         }
     }

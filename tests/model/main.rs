@@ -10,6 +10,7 @@ mod gpu;
 mod gradients;
 mod gru;
 mod hub;
+mod layout;
 mod membership;
 mod metrics;
 mod mock_hub;

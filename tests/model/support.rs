@@ -43,7 +43,7 @@ pub fn minilm_with_heads(heads: usize) -> Backbone {
 }
 
 pub fn gpu() -> Runtime {
-    Runtime::new(2, DeviceChoice::Cuda(0), Precision::Int8).unwrap()
+    Runtime::new(2, DeviceChoice::Cuda(0), Precision::Int8)
 }
 
 pub fn encoder(backbone: &Backbone) -> Encoder {
@@ -56,7 +56,7 @@ pub fn encoder_on(device: &Device, backbone: &Backbone) -> Encoder {
 }
 
 pub fn runtime(threads: usize, precision: Precision) -> Runtime {
-    Runtime::new(threads, DeviceChoice::Cpu, precision).unwrap()
+    Runtime::new(threads, DeviceChoice::Cpu, precision)
 }
 
 pub fn origin(checkpoint: &Checkpoint) -> Origin {

@@ -115,12 +115,6 @@ fn many_class_intervals_cover_the_groups_own_rows() {
         }
         let groups: Vec<_> = (0..100).map(|_| shifted(n)).collect();
         let found = record(&classifier.calibrated(&held_out), Estimator::Auto, &groups);
-        println!(
-            "{classes} classes, {n} rows: {:.3} {:.3} {:.2}",
-            found.coverage(),
-            found.width(),
-            found.relative_width()
-        );
         // These groups are exactly shifted, which the model allows no real one to be, so they are covered more often.
         assert!(
             found.coverage() >= 0.87 && found.relative_width() < 2.0,

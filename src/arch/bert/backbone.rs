@@ -46,6 +46,10 @@ impl StartingPoint for Backbone {
         TrainingDefaults::FINE_TUNING
     }
 
+    fn fits_gpu(&self, options: &Options, gpu_bytes: usize) -> bool {
+        self.config.gpu_micro_batch(options, gpu_bytes).is_ok()
+    }
+
     fn start(self: Box<Self>, setup: &Setup, checkpoint: &mut Checkpoint) -> Result<Started> {
         let Self { config, config_json, tokenizer_json, weights } = *self;
         let Setup { options, hardware, stop, .. } = *setup;

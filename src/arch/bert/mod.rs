@@ -79,6 +79,10 @@ impl Architecture for Bert {
         backbone.any(weights::WORDS)
     }
 
+    fn uses_gpu(&self) -> bool {
+        true
+    }
+
     fn packing(&self, hardware: &Hardware) -> Option<&dyn Packing> {
         let is_int8 = hardware.device.is_cpu() && hardware.precision == Precision::Int8;
         is_int8.then_some(&int8::Int8Packing)
@@ -124,10 +128,11 @@ fn scoring_budget(config: &Config, hardware: &Hardware) -> Result<TokenBudget> {
         // Each text goes alone, so that its f32 result cannot depend on its neighbours.
         return Ok(TokenBudget(0));
     }
-    let bytes = if hardware.precision == Precision::F32 { 4 } else { 2 };
+    // In f32, each step of candle's softmax keeps a copy of the attention weights until the last is done.
+    let (bytes, copies) = if hardware.precision == Precision::F32 { (4, 5) } else { (2, 3) };
     // A token needs a layer's tensors, its share of padded attention, and its share of the pooling.
     let per_token =
-        12 * config.hidden + 3 * config.intermediate + (3 * config.heads + 4) * MAX_TOKENS;
+        12 * config.hidden + 3 * config.intermediate + (copies * config.heads + 4) * MAX_TOKENS;
     TokenBudget::under(
         hardware.gpu_bytes,
         bytes * config.parameters(),

@@ -1,6 +1,6 @@
 //! A pretrained encoder while it is being tuned.
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Device, Tensor};
 
 use super::encoder::through_layers;
 use super::fused::FusedLayers;
@@ -209,6 +209,17 @@ impl Network for TunedEncoder {
     }
 
     fn weights(&self) -> Result<Weights> {
+        // A view of a tensor on a GPU is fetched with all of its storage, so each vector is fetched
+        // before it is cut up.
+        let layers = self.layers.iter().map(|vector| vector.to_device(&Device::Cpu));
+        let layers = layers.collect::<candle_core::Result<_>>()?;
+        let (encoder, computation) = (self.encoder.clone(), Computation::Candle(DType::F32));
+        Self { encoder, layers, computation, ..*self }.weights_as_they_lie()
+    }
+}
+
+impl TunedEncoder {
+    fn weights_as_they_lie(&self) -> Result<Weights> {
         let numbers = 0..self.layers.len();
         if self.tuning == Tuning::Adapter {
             let adapters: Vec<_> = numbers.map(|i| self.adapters(i)).collect::<Result<_>>()?;

@@ -1,10 +1,11 @@
-//! The functions that read a sketch. They need no model and no catalog.
+//! The functions that read a sketch. They need no model.
 
 use super::request::level_or_default;
 use super::sketch::read_sketch;
 use super::{EstimateRow, estimate_record, estimate_row, remarks};
 use crate::opinion::MAX_CLASSES;
 use crate::pg::error::Result;
+use crate::pg::labels::with_hint_on_models;
 use crate::pg::runtime::Interrupts;
 use crate::pg::server::array::Array;
 use crate::pg::server::call::export;
@@ -42,7 +43,9 @@ fn prevalence(
     method: Option<String>,
 ) -> Result<Record<EstimateRow>> {
     let (level, method) = (level_or_default(level)?, method_named(method)?);
-    estimate_record(sketch.map(|it| Ok(read(&it)?.estimate(target, level, method, &Interrupts)?)))
+    estimate_record(sketch.map(|it| {
+        read(&it)?.estimate(target, level, method, &Interrupts).map_err(with_hint_on_models)
+    }))
 }
 
 fn enn_prevalence(

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::pg::error::{Code, Error, Result};
+use crate::pg::labels::with_hint_on_models;
 use crate::pg::runtime::Interrupts;
 use crate::prevalence::{Accumulator, Estimate, Estimator, Level, Target};
 
@@ -40,12 +41,8 @@ pub fn level_or_default(level: Option<f64>) -> Result<Level> {
 pub fn answer(state: &Accumulator) -> Result<Estimate> {
     let Request { label, level } = Request::from_bytes(&state.request)?;
     super::remarks::on_sketch(&state.sketch);
-    Ok(state.sketch.estimate(
-        &Target::Label(label),
-        level_or_default(level)?,
-        Estimator::Auto,
-        &Interrupts,
-    )?)
+    let (target, level) = (Target::Label(label), level_or_default(level)?);
+    state.sketch.estimate(&target, level, Estimator::Auto, &Interrupts).map_err(with_hint_on_models)
 }
 
 pub fn require_same(state: &Accumulator, request: &[u8]) -> Result<()> {

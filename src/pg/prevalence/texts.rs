@@ -12,6 +12,7 @@ use super::{EstimateRow, empty_sketch, estimate_record};
 use crate::opinion::Opinion;
 use crate::pg::catalog::Version;
 use crate::pg::error::Result;
+use crate::pg::labels::with_hint_on_models;
 use crate::pg::scorer::TextPrefix;
 use crate::pg::server::aggregate::{GroupMemory, Internal, Unused};
 use crate::pg::server::call::{Call, export};
@@ -155,7 +156,11 @@ fn add_text<'call>(
             let queue = Queue::of(call)?;
             let sketch = empty_sketch(queue.version.origin.clone())?;
             // A mistyped label should not have to wait until every row is scored.
-            asked.label.map(|label| sketch.class_of(Some(&label))).transpose()?;
+            asked
+                .label
+                .map(|label| sketch.class_of(Some(&label)))
+                .transpose()
+                .map_err(with_hint_on_models)?;
             Group::keep(call, Accumulator { request: request.clone(), sketch }, Some(queue))?
         }
     };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::builder::Loading;
 use super::memo::Memo;
 use super::themes::Asked;
-use crate::engine::Scorer;
+use crate::engine::{ReleaseGpuMemory, Scorer};
 use crate::model::Reading;
 use crate::opinion::Fingerprint;
 use crate::pg::catalog::Version;
@@ -95,15 +95,15 @@ fn is_overfull(loaded: &[Rc<Loaded>]) -> bool {
 pub fn trim() {
     LOADED.with(|loaded| {
         if let Some(mut loaded) = loaded.try_borrow_mut().ok().filter(|it| it.len() > IDLE_MODELS) {
-            let _release = ReleaseMemory;
+            let _release = (ReleaseMemory, ReleaseGpuMemory);
             loaded.truncate(IDLE_MODELS);
         }
     });
 }
 
-/// Lets go of every model, and of the threads and the device.
+/// Lets go of every model, and of the threads and the memory of the device.
 pub fn unload() {
-    let _release = ReleaseMemory;
+    let _release = (ReleaseMemory, ReleaseGpuMemory);
     LOADED.with(|loaded| loaded.take());
     runtime::release();
 }

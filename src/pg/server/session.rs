@@ -124,6 +124,11 @@ pub fn in_parallel_plan() -> bool {
     unsafe { pg_sys::IsInParallelMode() }
 }
 
+pub fn is_parallel_worker() -> bool {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::ParallelWorkerNumber >= 0 }
+}
+
 /// The folder whose `extension` holds our control file. From PostgreSQL 18 on it can be any that
 /// `extension_control_path` names.
 pub fn installation_folder() -> PathBuf {
