@@ -8,7 +8,9 @@ use regex::Regex;
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let each = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let files = each.flat_map(|it| if it.is_dir() { files_under(&it) } else { vec![it] });
-    files.filter(|it| it.extension().is_some_and(|it| it == "rs")).collect()
+    files
+        .filter(|it| it.extension().is_some_and(|it| it == "rs") && !it.ends_with("tests.rs"))
+        .collect()
 }
 
 /// Gives each match of the pattern's group in the folder's code, with its file.

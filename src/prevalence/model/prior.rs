@@ -60,7 +60,7 @@ pub const UNVALIDATED: Prior = Prior {
 };
 
 /// The prior from which validation starts. Its rows are like those of training, so less can be amiss.
-const OWN_DOMAIN: Prior = Prior { conflict_growth: 0.0, rarity: 0.0, ..UNVALIDATED };
+const OWN_DOMAIN: Prior = Prior { conflict_growth: 0.0, rarity: 0.0, shifted: 0.3, ..UNVALIDATED };
 
 /// `make bench BENCH=priors` fits and writes this file.
 static GENERAL: Lazy<Prior> =
@@ -127,13 +127,14 @@ impl Prior {
             .widened(variance))
     }
 
-    /// How many times the usual error to expect of these rows.
+    /// How many times the usual error to expect of these rows. A reader can be sure and wrong, so a lack of
+    /// conflict narrows nothing.
     pub fn hardness(&self, read: &Totals) -> f64 {
         const USUAL_ROWS: f64 = 10.0;
         const MAX_HARDNESS: f64 = 3.0;
         let rows = read.effective_rows();
         let more = if read.rows == 0 { 0.0 } else { read.conflict() - self.usual_conflict };
-        (self.conflict_growth * more * rows / (rows + USUAL_ROWS)).exp().min(MAX_HARDNESS)
+        (self.conflict_growth * more * rows / (rows + USUAL_ROWS)).exp().clamp(1.0, MAX_HARDNESS)
     }
 
     pub fn validate(&self) -> Result<()> {

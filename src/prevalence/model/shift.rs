@@ -13,7 +13,7 @@ use crate::prevalence::sketch::Cells;
 use crate::support::watch::Watch;
 
 /// No group is shifted exactly, so its rows count for no more than this many of each class.
-const MAX_ROWS_OF_A_CLASS: f64 = 100.0;
+const MAX_ROWS_OF_A_CLASS: f64 = 200.0;
 
 /// Rows that say nothing of their classes still leave this much, which keeps every division finite.
 const MIN_INFORMATION: f64 = 1e-3;
