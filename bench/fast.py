@@ -22,10 +22,12 @@ from common import (
     some_rows,
     spread,
     timed,
+    train,
     view,
 )
 
 ROUNDS = 5
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SERIAL = ["SET max_parallel_workers_per_gather = 0", "SET jit = off"]
 
 
@@ -39,7 +41,8 @@ def seconds(model: str, table: str, threads: int) -> float:
 
 
 def readers() -> None:
-    """fastText gets texts that are already in memory and normalised, and scores them in one call."""
+    """fastText has 16 dimensions, which cost it no accuracy. It gets texts that are already in memory
+    and normalised, and scores them in one call."""
 
     def normalised(text: str) -> str:
         return " ".join(re.findall(r"\w+|[^\w\s]", text.lower()))
@@ -48,7 +51,7 @@ def readers() -> None:
         rows = psql(f"SELECT label, text FROM {load('hotels/train')}")
         file.writelines(f"__label__{label} {normalised(text)}\n" for label, text in rows)
         file.flush()
-        peer = fasttext.train_supervised(file.name, wordNgrams=2, thread=1, verbose=0)
+        peer = fasttext.train_supervised(file.name, dim=16, wordNgrams=2, thread=1, verbose=0)
     table = load("hotels/test")
     texts = [normalised(text) for (text,) in psql(f"SELECT text FROM {table}")]
     ours, theirs = [], []
@@ -70,10 +73,10 @@ def cascade(part: str = "test") -> None:
         sample = f"{table}_timed"
         psql(f"CREATE TABLE IF NOT EXISTS {sample} AS TABLE {some_rows(table, 400)}")
         old, new = (
-            min(seconds(it, sample, 2) for _ in range(2)) for it in ("sentiment:1", "sentiment:2")
+            min(seconds(it, sample, 2) for _ in range(2)) for it in ("sentiment:1", "sentiment")
         )
         rows.append([name, f"{400 / old:.0f}", f"{400 / new:.0f}", f"{old / new:.1f}"])
-    show(["Rows a second", "Version 1", "Version 2", "Faster by"], rows)
+    show(["Rows a second", "Version 1", "The default", "Faster by"], rows)
 
 
 def million() -> None:
@@ -95,30 +98,31 @@ def million() -> None:
             "1,000,000": "million",
         }.items():
             query = f"SELECT count(e) FROM (SELECT prevalence_posterior(text) AS e FROM {table} GROUP BY group_id) AS q"
-            started = time.perf_counter()
             [*_, [private]] = psql("SET enn.model = sentiment_fast", *settings, query, memory)
-            rows.append([plan, size, f"{time.perf_counter() - started:.1f}", private])
-    show(["Plan", "Rows", "Seconds", "Private memory afterwards, MB"], rows)
+            plain = query.replace("prevalence_posterior(text)", "sum(hashtext(text))")
+            times = timed("SET enn.model = sentiment_fast", *settings, query, plain, query, plain)
+            ours, theirs = min(times[-4::2]), min(times[-3::2])
+            rows.append([plan, size, f"{ours:.1f}", f"{ours / theirs:.1f}", private])
+    show(["Plan", "Rows", "Seconds", "Times `hashtext`", "Private memory, MB"], rows)
 
 
 def student() -> None:
+    """Beside the student are the same n-grams on true labels and on half the rows, and another backbone."""
     import_peer()
     reviews = f"SELECT * FROM {load('languages/de')} ORDER BY md5(text), id"
-    view("german_unlabeled", f"SELECT text FROM ({reviews} LIMIT 4000) AS part")
+    view("german_rows", f"{reviews} LIMIT 4000")
+    view("german_half", f"{reviews} LIMIT 2000")
     psql(f"CREATE TABLE IF NOT EXISTS german_test AS {reviews} OFFSET 4000")
-    if not psql("SELECT name FROM enn.models WHERE name = 'german'"):
-        psql(
-            """CALL train_enn('german', 'german_unlabeled', backbone => 'ngrams', options => '{"teacher": "peer"}')"""
-        )
+    train("student", "german_rows", "ngrams", teacher="peer")
+    train("true_labels", "german_rows", "ngrams")
+    train("half_the_true_labels", "german_half", "ngrams")
+    train("encoder_student", "german_rows", MULTILINGUAL, teacher="peer", epochs=1)
     rows = []
-    for model in ("peer", "german"):
-        rate = 1000 / min(
-            seconds(model, "german_test", 2) for _ in range(1 if model == "peer" else ROUNDS)
-        )
+    for model in ("peer", "student", "true_labels", "half_the_true_labels", "encoder_student"):
         [[accuracy]] = psql(
             f"SELECT 100 * avg((enn_label(op) = label)::int) FROM {scored(model, 'german_test')}"
         )
-        rows.append([model, f"{float(accuracy):.1f}", f"{rate:.0f}"])
+        rows.append([model, f"{float(accuracy):.1f}", f"{1000 / seconds(model, 'german_test', 2):.0f}"])
     show(["Model", "Accuracy", "Rows a second"], rows)
 
 

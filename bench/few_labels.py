@@ -107,6 +107,7 @@ def tasks() -> None:
         "One description each": (lambda _: described, test, 1),
         "30 rows": (lambda seed: random_rows(pool, 30, seed), test, SEEDS),
         "100 rows": (lambda seed: random_rows(pool, 100, seed), test, SEEDS),
+        "30 rows of each label": (lambda seed: rows_per_label(pool, 30, seed), test, SEEDS),
         "`banking77`, 20 rows a label": (
             lambda seed: rows_per_label(banking, 20, seed),
             load("banking77/test"),

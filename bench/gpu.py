@@ -52,8 +52,8 @@ def scoring(reviews: str) -> None:
 
 
 def cascade() -> None:
-    start = "SET max_parallel_workers_per_gather = 0; SELECT enn_opinion('', 'sentiment', 2)"
-    query = "SELECT enn_opinion(text, 'sentiment', 2) FROM many_reviews"
+    start = "SET max_parallel_workers_per_gather = 0; SELECT enn_opinion('', 'sentiment')"
+    query = "SELECT enn_opinion(text, 'sentiment') FROM many_reviews"
     show(["The cascade, seconds"], [[spread([timed(start, query)[1] for _ in range(3)])]])
 
 

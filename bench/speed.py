@@ -145,4 +145,4 @@ if __name__ == "__main__":
     }
     for part in sys.argv[1:] or parts:
         parts[part]()
-    psql("SELECT enn_deploy('sentiment', 2)")
+    psql("SELECT enn_deploy('sentiment', 3)")

@@ -102,3 +102,21 @@ fn full_tuning_downloads_its_weights_once() {
     });
     assert!((85_000_000..100_000_000).contains(&counts(&log, "bytes_down")[0]), "{log}");
 }
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn an_adapter_step_takes_at_most_300_launches() {
+    let launches = |epochs: u64| {
+        let log = log_of(&[("DRY", "1")], |db| {
+            db.add_task();
+            db.run(&format!(
+                "CALL train_enn('m', 'labeled', options => jsonb_build_object(
+                     'epochs', {epochs}, 'batch_size', 1000, 'early_stopping', false))"
+            ));
+        });
+        counts(&log, "launches")[0]
+    };
+    // An epoch is one step. Of ten more, three have the fit alone, which is a third of a step's passes.
+    let step = (launches(20) - launches(10)) / 8;
+    assert!((100..=300).contains(&step), "{step}");
+}

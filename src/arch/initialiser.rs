@@ -33,8 +33,13 @@ impl Initialiser {
         })
     }
 
+    /// Makes all further variables on the CPU.
+    pub(crate) fn on_cpu(self) -> Self {
+        Self { device: Device::Cpu, ..self }
+    }
+
     pub fn variable(&mut self, start: &Tensor, lr_multiplier: f64) -> Result<Tensor> {
-        let var = Var::from_tensor(start)?;
+        let var = Var::from_tensor(&start.to_device(&self.device)?)?;
         let tensor = var.as_tensor().clone();
         self.parameters.push(Parameter { var, lr_multiplier });
         Ok(tensor)

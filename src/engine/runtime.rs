@@ -43,13 +43,16 @@ impl FromStr for DeviceChoice {
 
 pub struct Runtime {
     threads: usize,
+    /// A GPU waits for the tokenizer, so more threads work once one is in use.
+    threads_with_gpu: usize,
     choice: DeviceChoice,
     cpu: Hardware,
     /// Once a model has asked for it: the GPU, or the reason why there is none.
     gpu: OnceCell<std::result::Result<Hardware, String>>,
     /// Whether its threads give way to the machine's other work.
     is_in_background: bool,
-    pool: OnceCell<ThreadPool>,
+    /// The usual pool, and the larger one for a GPU.
+    pools: [OnceCell<ThreadPool>; 2],
     /// The stop of each piece of work that is on the pool, and a signal for when one ends.
     working: (Mutex<Vec<Stop>>, Condvar),
 }
@@ -78,17 +81,22 @@ impl Runtime {
     pub fn new(threads: usize, choice: DeviceChoice, precision: Precision) -> Self {
         Self {
             threads: threads.max(1),
+            threads_with_gpu: threads.max(1),
             choice,
             cpu: Hardware { device: Device::Cpu, precision, gpu_bytes: usize::MAX },
             gpu: OnceCell::new(),
             is_in_background: false,
-            pool: OnceCell::new(),
+            pools: Default::default(),
             working: Default::default(),
         }
     }
 
     pub fn with_gpu_bytes(self, gpu_bytes: usize) -> Self {
         Self { cpu: Hardware { gpu_bytes, ..self.cpu }, ..self }
+    }
+
+    pub fn with_threads_for_gpu(self, threads: usize) -> Self {
+        Self { threads_with_gpu: threads.max(self.threads), ..self }
     }
 
     pub fn in_background(self, is_in_background: bool) -> Self {
@@ -126,11 +134,15 @@ impl Runtime {
     /// The texts that are worth gathering before they are scored. It also bounds the memory for their
     /// tokens and states.
     pub fn texts_at_once(&self) -> usize {
-        if self.gpu.get().is_some_and(|it| it.is_ok()) { 4096 } else { Self::CPU_TEXTS_AT_ONCE }
+        if self.uses_gpu() { 4096 } else { Self::CPU_TEXTS_AT_ONCE }
+    }
+
+    fn uses_gpu(&self) -> bool {
+        self.gpu.get().is_some_and(|it| it.is_ok())
     }
 
     pub fn threads(&self) -> usize {
-        self.threads
+        if self.uses_gpu() { self.threads_with_gpu } else { self.threads }
     }
 
     pub fn precision(&self) -> Precision {
@@ -153,7 +165,7 @@ impl Runtime {
         rows.extend(self.gpu.get().and_then(|it| Some(("why_no_gpu", it.as_ref().err()?.clone()))));
         rows.push(("precision", precision.to_owned()));
         rows.push(("kernel", kernel.to_owned()));
-        rows.push(("threads", self.threads.to_string()));
+        rows.push(("threads", self.threads().to_string()));
         Ok(rows)
     }
 
@@ -192,16 +204,18 @@ impl Runtime {
 
     fn pool(&self) -> Result<&ThreadPool> {
         let start = if self.is_in_background { os::yield_to_other_threads } else { || () };
+        let threads = self.threads();
         let builder = || {
             ThreadPoolBuilder::new()
                 .start_handler(move |_| start())
-                .num_threads(self.threads)
+                .num_threads(threads)
                 .stack_size(8 << 20)
                 .thread_name(|i| format!("pg_enn {i}"))
         };
-        self.pool.get_or_try_init(|| os::without_signals(|| builder().build())).map_err(|cause| {
+        let pool = &self.pools[usize::from(threads > self.threads)];
+        pool.get_or_try_init(|| os::without_signals(|| builder().build())).map_err(|cause| {
             Error::unsupported(
-                format!("could not start {} threads: {cause}", self.threads),
+                format!("could not start {threads} threads: {cause}"),
                 "Lower enn.threads.",
             )
         })

@@ -108,11 +108,13 @@ impl Head {
 
     /// The input of the output layer, one row per text, from the last layer's tokens.
     pub fn features(&self, x: &Tensor, batch: &Batch) -> Result<Tensor> {
+        let pooled = if let Self::Mean { .. } = self { batch.means(x) } else { batch.firsts(x) };
+        let pooled = pooled?.to_device(self.output().weight.device())?;
         Ok(match self {
-            Self::Mean { .. } => standardise(&batch.means(x)?, Self::EPSILON)?,
-            Self::State { .. } => batch.firsts(x)?,
-            Self::Pooled { dense, .. } => dense.linear(&batch.firsts(x)?)?.tanh()?,
-            Self::PooledRelu { dense, .. } => dense.linear(&batch.firsts(x)?)?.relu()?,
+            Self::Mean { .. } => standardise(&pooled, Self::EPSILON)?,
+            Self::State { .. } => pooled,
+            Self::Pooled { dense, .. } => dense.linear(&pooled)?.tanh()?,
+            Self::PooledRelu { dense, .. } => dense.linear(&pooled)?.relu()?,
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::support::watch::Watch;
 
 backend_local! {
     /// The runtime, with the arithmetic and the number of threads that it was built for.
-    static CURRENT: Option<((Arithmetic, usize), Rc<Runtime>)>;
+    static CURRENT: Option<((Arithmetic, [usize; 2]), Rc<Runtime>)>;
 }
 
 /// Lets a cancel or a timeout stop the core, and passes its notices to the client.
@@ -33,12 +33,14 @@ impl Watch for Interrupts {
 
 /// This backend's runtime, rebuilt when its settings change or a parallel plan starts.
 pub fn current() -> Result<Rc<Runtime>> {
-    let key @ (Arithmetic { device, precision, gpu_bytes }, threads) =
+    let key @ (Arithmetic { device, precision, gpu_bytes }, [threads, threads_with_gpu]) =
         (settings::arithmetic()?, settings::threads());
     if let Some((_, runtime)) = CURRENT.with(|it| it.borrow().clone()).filter(|it| it.0 == key) {
         return Ok(runtime);
     }
-    let runtime = Runtime::new(threads, device, precision).with_gpu_bytes(gpu_bytes);
+    let runtime = Runtime::new(threads, device, precision)
+        .with_gpu_bytes(gpu_bytes)
+        .with_threads_for_gpu(threads_with_gpu);
     let runtime = Rc::new(runtime.in_background(watcher::is_this_process()));
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| session::before_exit(stop_work));

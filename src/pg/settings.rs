@@ -61,7 +61,8 @@ pub fn define() {
     let about = c"The precision of scoring. For int8 a GPU uses 16 bits.";
     GucRegistry::define_enum_guc(c"enn.precision", about, c"", &PRECISION, anyone(), plain);
     let about = c"The threads that one connection computes on.";
-    let more = c"0 means half the cores, from 2 to 4. Never more than the cores.";
+    let more =
+        c"0 means half the cores, from 2 to 4, or to 16 with a GPU. Never more than the cores.";
     GucRegistry::define_int_guc(c"enn.threads", about, more, &THREADS, 0, 1024, anyone(), plain);
     let about = c"Whether plans read ahead, to score rows in batches.";
     GucRegistry::define_bool_guc(c"enn.batching", about, c"", &BATCHING, anyone(), plain);
@@ -119,12 +120,12 @@ pub fn arithmetic() -> Result<Arithmetic> {
     })
 }
 
-/// A parallel plan has its share of the cores already, in processes.
-pub fn threads() -> usize {
-    let wanted = match THREADS.get() {
+/// Gives the threads without a GPU, and with one. A parallel plan has its share of the cores already, in processes.
+pub fn threads() -> [usize; 2] {
+    let wanted = |most| match THREADS.get() {
         _ if session::in_parallel_plan() => 1,
-        0 => (*CORES / 2).clamp(2, 4),
+        0 => (*CORES / 2).clamp(2, most),
         threads => threads as usize,
     };
-    wanted.min(*CORES)
+    [4, 16].map(|most| wanted(most).min(*CORES))
 }

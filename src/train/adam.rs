@@ -54,10 +54,10 @@ impl Adam {
         gradients: &[Tensor],
         rate: f64,
     ) -> Result<()> {
-        let norm = match gradients.iter().all(|gradient| gradient.device().is_cpu()) {
-            true => gradients.iter().map(sum_of_squares).sum::<Result<f32>>()?.sqrt(),
-            false => gpu::sum_of_squares(gradients)?.sqrt(),
-        };
+        let (on_cpu, on_gpu): (Vec<_>, Vec<_>) =
+            gradients.iter().cloned().partition(|gradient| gradient.device().is_cpu());
+        let squares = on_cpu.iter().map(sum_of_squares).sum::<Result<f32>>()?;
+        let norm = (squares + gpu::sum_of_squares(&on_gpu)?).sqrt();
         if !norm.is_finite() {
             return Err(Error::unsuitable(
                 format!("training diverged: the gradient's norm is {norm}"),

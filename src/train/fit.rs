@@ -1,5 +1,7 @@
 //! The training loop, with early stopping.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use candle_core::Tensor;
@@ -18,6 +20,7 @@ use crate::engine::Runtime;
 use crate::model::Tokenize;
 use crate::model::options::Options;
 use crate::support::sampling::evenly_spaced;
+use crate::support::sync::lock;
 use crate::support::watch::{Progress, Stage, Watch};
 
 /// Rows scored at each check, and measured for the plan.
@@ -39,10 +42,10 @@ pub(super) fn fit(
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<()> {
+    let tokens = Tokens { split, tokenizer, known: Mutex::default() };
     let examples_with = |rows: &[Row], targets: &(dyn Fn(&Row) -> Result<Vec<f32>> + Sync)| {
         let example = |row: &Row| {
-            let ids = tokenizer.encode(&split.text_as_read(row)?)?;
-            ids.map(|ids| Ok(Example { ids, targets: targets(row)? })).transpose()
+            tokens.of(row)?.map(|ids| Ok(Example { ids, targets: targets(row)? })).transpose()
         };
         rows.par_iter().filter_map(|row| example(row).transpose()).collect::<Result<Vec<_>>>()
     };
@@ -51,8 +54,8 @@ pub(super) fn fit(
     let some =
         |rows: &[Row]| evenly_spaced(rows.iter(), SAMPLE_ROWS).copied().collect::<Vec<Row>>();
     let sample = runtime.run(watch, |_| examples(&some(&split.training)))?;
-    let tokens = sample.iter().map(|row| row.ids.len()).sum::<usize>() as f64;
-    let mean_tokens = tokens / sample.len().max(1) as f64;
+    let total = sample.iter().map(|row| row.ids.len()).sum::<usize>() as f64;
+    let mean_tokens = total / sample.len().max(1) as f64;
     let plan = Plan::new(learner.model(), split.training.len(), mean_tokens, options);
     let outlier_rows =
         if options.method.uses_outliers() { &split.training_outliers[..] } else { &[] };
@@ -89,6 +92,30 @@ pub(super) fn fit(
         runtime.run(watch, |_| stopping.restore(learner.model()))?;
     }
     Ok(())
+}
+
+/// Tokenizes each row once, for as many rows as fit. A larger table is trained on for few epochs.
+struct Tokens<'a> {
+    split: &'a Split,
+    tokenizer: &'a dyn Tokenize,
+    known: Mutex<BTreeMap<Row, Vec<u32>>>,
+}
+
+impl Tokens<'_> {
+    /// At 512 tokens each, these take about 100 MB.
+    const MAX_ROWS: usize = 50_000;
+
+    fn of(&self, row: &Row) -> Result<Option<Vec<u32>>> {
+        if let Some(ids) = lock(&self.known).get(row) {
+            return Ok(Some(ids.clone()));
+        }
+        let ids = self.tokenizer.encode(&self.split.text_as_read(row)?)?;
+        let mut known = lock(&self.known);
+        if let Some(ids) = ids.as_ref().filter(|_| known.len() < Self::MAX_ROWS) {
+            known.insert(*row, ids.clone());
+        }
+        Ok(ids)
+    }
 }
 
 /// Draws rows without end, and shuffles them anew for each epoch.

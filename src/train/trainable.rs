@@ -28,7 +28,9 @@ impl TrainableModel {
         classes: usize,
         options: &Options,
     ) -> Result<Self> {
-        let Untrained { network, mut initialiser, is_pretrained, pooler, .. } = untrained;
+        let Untrained { network, initialiser, is_pretrained, pooler, .. } = untrained;
+        // The head and the losses are a hundred tiny operations, each of which would be a launch on a GPU.
+        let mut initialiser = initialiser.on_cpu();
         let lr_multiplier = match (options.tuning, options.pooling) {
             (Tuning::Full, Pooling::Mean) if is_pretrained => HEAD_LR_MULTIPLIER_IN_FULL_TUNING,
             _ => 1.0,

@@ -4,7 +4,7 @@
 
 use candle_core::{DType, Result, Tensor};
 
-use super::{Config, LORA_SCALE, Layer};
+use super::{Config, Embeddings, LORA_SCALE, Layer};
 use crate::arch::Precision;
 use crate::kernels::gpu::attention::{Attended, Attention};
 use crate::kernels::gpu::rows::{self, AddNorm};
@@ -36,6 +36,22 @@ struct Tape {
     attended: Attended,
     before_gelu: Tensor,
     norms: [AddNorm; 2],
+}
+
+impl Embeddings {
+    /// Does what [`Self::place`] does in one kernel, for embeddings that are not trained.
+    pub(super) fn place_on_gpu(
+        &self,
+        words: &Tensor,
+        batch: &Batch,
+        config: &Config,
+    ) -> Result<Tensor> {
+        let (offsets, Affine { weight, bias }) = (self.offsets_in(batch, config)?, &self.norm);
+        let change = (offsets, &bias.zeros_like()?);
+        let (x, norm) =
+            AddNorm::forward(&words.detach(), change, [weight, bias], config.epsilon, (0, 0.0))?;
+        with_backward(x, [words, weight], move |grad| Ok((Some(norm.backward(grad)?.0), None)))
+    }
 }
 
 impl GpuPass {
@@ -82,20 +98,22 @@ impl GpuPass {
             true => trained[i].clone(),
             false => [frozen.weight.clone(), frozen.bias.clone()],
         };
-        let linear = |i: usize, input: &Tensor| {
-            self.linear(input, affine(i, &frozen.linears[i]), (!is_full).then(|| &trained[i]))
+        let [weights, biases] =
+            [0, 1].map(|part| [0, 1, 2, 3].map(|i| affine(i, &frozen.linears[i])[part].clone()));
+        let linear = |i: usize, input: &Tensor, sum| {
+            self.linear(input, &weights[i], (!is_full).then(|| &trained[i]), sum)
         };
         let add_norm = |i: usize, x: &Tensor, change| {
             let (norm, Dropout { seed, rate }) = (affine(4 + i, &frozen.norms[i]), dropouts[i]);
             AddNorm::forward(x, change, norm.each_ref(), self.config.epsilon, (seed, rate))
         };
-        let (qkv, qkv_map) = linear(0, &x)?;
+        let (qkv, qkv_map) = linear(0, &x, Some(rows::repeat(&biases[0], x.dim(0)?)?))?;
         let attended = self.attention.forward(qkv)?;
-        let (change, output) = linear(1, &attended.context)?;
-        let (middle, first_norm) = add_norm(0, &x, change)?;
-        let (before_gelu, up) = linear(2, &middle)?;
-        let (change, down) = linear(3, &rows::gelu(&before_gelu)?)?;
-        let (y, second_norm) = add_norm(1, &middle, change)?;
+        let (change, output) = linear(1, &attended.context, None)?;
+        let (middle, first_norm) = add_norm(0, &x, (change, &biases[1]))?;
+        let (before_gelu, up) = linear(2, &middle, None)?;
+        let (change, down) = linear(3, &rows::add_gelu(&before_gelu, &biases[2])?, None)?;
+        let (y, second_norm) = add_norm(1, &middle, (change, &biases[3]))?;
         let (linears, norms) = ([qkv_map, output, up, down], [first_norm, second_norm]);
         Ok((y, Tape { linears, attended, before_gelu, norms }))
     }
@@ -120,21 +138,22 @@ impl GpuPass {
         linear(0, &d_qkv, Some(d_x))
     }
 
+    /// Applies a map but for its bias, which the next kernel adds, unless it is given as `sum`.
     fn linear(
         &self,
         x: &Tensor,
-        [weight, bias]: [Tensor; 2],
+        weight: &Tensor,
         adapter: Option<&[Tensor; 2]>,
+        sum: Option<Tensor>,
     ) -> Result<(Tensor, Mapped)> {
-        let y = rows::repeat(&bias, x.dim(0)?)?;
-        self.product(x, &weight.t()?).add_to(&y)?;
+        let y = self.product(x, &weight.t()?).plus(sum)?;
         let adapt = |[down, up]: &[Tensor; 2]| -> Result<_> {
             let low = self.product(x, &down.t()?).scaled(LORA_SCALE).compute()?;
             self.product(&low, &up.t()?).add_to(&y)?;
             Ok([down.clone(), up.clone(), low])
         };
         let adapter = adapter.map(adapt).transpose()?;
-        Ok((y, Mapped { input: x.clone(), weight, adapter }))
+        Ok((y, Mapped { input: x.clone(), weight: weight.clone(), adapter }))
     }
 
     /// Gives the gradient of the map's input, added to `sum` if there is one. It writes the gradients of
@@ -146,8 +165,7 @@ impl GpuPass {
         sum: Option<Tensor>,
         [first, second]: &[Tensor; 2],
     ) -> Result<Tensor> {
-        let through = self.product(dy, weight);
-        let dx = sum.map_or_else(|| through.compute(), |sum| through.add_to(&sum).map(|()| sum))?;
+        let dx = self.product(dy, weight).plus(sum)?;
         if let Some([down, up, low]) = adapter {
             let d_low = self.product(dy, up).scaled(LORA_SCALE).compute()?;
             self.product(&d_low, down).add_to(&dx)?;

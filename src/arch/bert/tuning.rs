@@ -5,7 +5,7 @@ use candle_core::{DType, Device, Tensor};
 use super::encoder::through_layers;
 use super::fused::FusedLayers;
 use super::fused_gpu::GpuPass;
-use super::{Config, Encoder, LORA_RANK, Layer, LoraAdapter, adapter_tensors};
+use super::{Config, Embeddings, Encoder, LORA_RANK, Layer, LoraAdapter, adapter_tensors};
 use crate::Result;
 use crate::arch::{Hardware, Initialiser, Network, Precision, Untrained, Weights};
 use crate::model::options::{Loss, Options, Tuning};
@@ -176,7 +176,11 @@ impl Network for TunedEncoder {
         stop: &Stop,
     ) -> Result<Tensor> {
         let config = &self.encoder.config;
-        let mut x = self.encoder.embeddings.place(embeddings, batch, config)?;
+        let place = match (&self.computation, self.tuning) {
+            (Computation::FusedOnGpu(_), Tuning::Adapter) => Embeddings::place_on_gpu,
+            _ => Embeddings::place,
+        };
+        let mut x = place(&self.encoder.embeddings, embeddings, batch, config)?;
         if self.drops_embeddings {
             x = dropout(Dropout::LAYER_RATE).apply_to_tensor(x)?;
         }

@@ -5,14 +5,14 @@ use std::ops::Range;
 use candle_core::{Device, Result, Tensor};
 
 use super::Argument::{self, Count};
-use super::{launch, unfilled};
+use super::{THREADS_PER_BLOCK, launch, unfilled};
 use crate::kernels::AttentionShape;
 
 /// The kernels that train hold a head of at most this size in registers.
 pub const MAX_HEAD_SIZE: usize = 64;
 /// The kernel that scores has these sizes, which are those of MiniLM and BERT.
 pub const HALF_HEAD_SIZES: [usize; 2] = [32, 64];
-const THREADS_PER_HEAD: usize = 8;
+const THREADS_PER_TOKEN: usize = 8;
 
 /// Attention within each text of one batch.
 #[derive(Clone)]
@@ -42,13 +42,19 @@ impl Attention {
     /// Gives each token's context, in f16.
     pub fn in_half(&self, qkv: &Tensor) -> Result<Tensor> {
         let context = unfilled((self.tokens, self.heads * self.head_size), qkv)?;
-        self.launch("attend_half", 1, &[&context], qkv).map(|()| context)
+        let threads = self.tokens.next_multiple_of(THREADS_PER_BLOCK);
+        self.launch("attend_half", threads, &[&context], qkv).map(|()| context)
     }
 
     pub fn forward(&self, qkv: Tensor) -> Result<Attended> {
         let context = unfilled((self.tokens, self.heads * self.head_size), &qkv)?;
         let normalisers = unfilled((self.tokens, self.heads), &qkv)?;
-        self.launch("attend_forward", THREADS_PER_HEAD, &[&context, &normalisers], &qkv)?;
+        self.launch(
+            "attend_forward",
+            THREADS_PER_TOKEN * self.tokens,
+            &[&context, &normalisers],
+            &qkv,
+        )?;
         Ok(Attended { context, normalisers, qkv })
     }
 
@@ -57,9 +63,10 @@ impl Attention {
         let Attended { context, normalisers, qkv } = attended;
         let (d_qkv, means) = (unfilled(qkv.shape(), qkv)?, unfilled(normalisers.shape(), qkv)?);
         let tensors = [&d_qkv, &means, grad, context, normalisers];
-        self.launch("attend_backward_queries", THREADS_PER_HEAD, &tensors, qkv)?;
+        self.launch("attend_backward_queries", THREADS_PER_TOKEN * self.tokens, &tensors, qkv)?;
         let tensors = [&d_qkv, &means, grad, normalisers];
-        self.launch("attend_backward_keys", THREADS_PER_HEAD, &tensors, qkv).map(|()| d_qkv)
+        self.launch("attend_backward_keys", THREADS_PER_TOKEN * self.tokens, &tensors, qkv)
+            .map(|()| d_qkv)
     }
 
     fn launch(&self, name: &str, per_head: usize, first: &[&Tensor], qkv: &Tensor) -> Result<()> {
@@ -68,6 +75,6 @@ impl Attention {
         let tensors = first.iter().copied().chain([qkv, spans]).map(Argument::from);
         let arguments = Vec::from_iter(tensors.chain([tokens, heads, head_size].map(Count)));
         let name = format!("{name}_{}", head_size.next_multiple_of(32));
-        launch(&name, tokens * heads * per_head, &arguments)
+        launch(&name, heads * per_head, &arguments)
     }
 }

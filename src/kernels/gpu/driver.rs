@@ -10,9 +10,8 @@ use candle_core::cuda_backend::cudarc::driver::{
 };
 use candle_core::{DType, Device, Result, Shape, Storage, Tensor, bail};
 
-use super::{Argument, Product};
+use super::{Argument, Product, THREADS_PER_BLOCK};
 
-const THREADS_PER_BLOCK: usize = 128;
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
 
 /// Opens a GPU with one stream for all threads, where candle's default is one for each.

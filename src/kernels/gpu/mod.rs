@@ -18,6 +18,7 @@ use self::Argument::{Count, Real};
 use self::driver::launch;
 
 const WARP: usize = 32;
+const THREADS_PER_BLOCK: usize = 128;
 
 #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only the driver reads the fields"))]
 enum Argument<'a> {
@@ -54,6 +55,11 @@ impl Product<'_> {
 
     pub fn add_to(&self, output: &Tensor) -> Result<()> {
         driver::multiply(self, 1.0, output)
+    }
+
+    /// Gives the product, added in place to `sum` if there is one.
+    pub fn plus(&self, sum: Option<Tensor>) -> Result<Tensor> {
+        sum.map_or_else(|| self.compute(), |sum| self.add_to(&sum).map(|()| sum))
     }
 
     pub fn compute(&self) -> Result<Tensor> {

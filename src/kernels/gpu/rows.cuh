@@ -23,9 +23,13 @@ KERNEL repeat_row(float *y, const float *bias, unsigned rows, unsigned width) {
     EACH_COLUMN y[start + column] = bias[column];
 }
 
-KERNEL gelu(float *y, const float *x, unsigned count) {
-    const size_t i = thread_number();
-    if (i < count) y[i] = x[i] * normcdff(x[i]);
+// y = gelu(x + bias). It leaves the sum in `x`.
+KERNEL add_gelu(float *y, float *x, const float *bias, unsigned rows, unsigned width) {
+    TAKE_A_ROW;
+    EACH_COLUMN {
+        const float sum = x[start + column] += bias[column];
+        y[start + column] = sum * normcdff(sum);
+    }
 }
 
 KERNEL gelu_backward(float *grad, const float *x, unsigned count) {
@@ -33,14 +37,14 @@ KERNEL gelu_backward(float *grad, const float *x, unsigned count) {
     if (i < count) grad[i] *= normcdff(x[i]) + x[i] * 0.3989423f * expf(-0.5f * x[i] * x[i]);
 }
 
-// y = norm(x + dropout(change)). It leaves the standardised sum in `change`.
-KERNEL add_norm(float *y, float *change, float *factors, const float *x, const float *scale,
+// y = norm(x + dropout(change + bias)). It leaves the standardised sum in `change`.
+KERNEL add_norm(float *y, float *change, float *factors, const float *x, const float *bias, const float *scale,
                 const float *shift, float epsilon, unsigned seed, float rate, unsigned rows, unsigned width) {
     TAKE_A_ROW;
     float sum = 0, squares = 0;
     EACH_COLUMN {
         const size_t i = start + column;
-        change[i] = x[i] + change[i] * dropout_gain(seed + unsigned(i), rate);
+        change[i] = x[i] + (change[i] + bias[column]) * dropout_gain(seed + unsigned(i), rate);
         sum += change[i];
     }
     const float mean = sum_over<32>(sum) / width;

@@ -12,10 +12,6 @@ fn on_rows(name: &str, output: &Tensor, others: Vec<Argument>) -> Result<()> {
     launch(name, rows * WARP, &Vec::from_iter(arguments))
 }
 
-fn on_elements(name: &str, output: &Tensor, x: &Tensor) -> Result<()> {
-    launch(name, x.elem_count(), &[output.into(), x.into(), Count(x.elem_count())])
-}
-
 /// Gives a mask like `x`. A row's seed is that of its dropout plus the place of its first element.
 pub fn dropout_mask(x: &Tensor, seeds: impl Iterator<Item = u32>, rate: f32) -> Result<Tensor> {
     let seeds = &Tensor::from_iter(seeds, x.device())?.reshape(x.dim(0)?)?;
@@ -29,14 +25,15 @@ pub fn repeat(row: &Tensor, times: usize) -> Result<Tensor> {
     on_rows("repeat_row", &y, vec![row.into()]).map(|()| y)
 }
 
-pub fn gelu(x: &Tensor) -> Result<Tensor> {
+/// Adds the bias to each row of `x` in place, and gives the GELU of that.
+pub fn add_gelu(x: &Tensor, bias: &Tensor) -> Result<Tensor> {
     let y = unfilled(x.shape(), x)?;
-    on_elements("gelu", &y, x).map(|()| y)
+    on_rows("add_gelu", &y, vec![x.into(), bias.into()]).map(|()| y)
 }
 
 /// Multiplies `grad` in place by the derivative at `x`.
 pub fn gelu_backward(grad: &Tensor, x: &Tensor) -> Result<()> {
-    on_elements("gelu_backward", grad, x)
+    launch("gelu_backward", x.elem_count(), &[grad.into(), x.into(), Count(x.elem_count())])
 }
 
 /// Adds a bias to each row of an f16 matrix, and perhaps applies GELU.
@@ -54,16 +51,17 @@ pub struct AddNorm {
 }
 
 impl AddNorm {
-    /// Gives norm(x + dropout(change)).
+    /// Gives norm(x + dropout(change + bias)).
     pub fn forward(
         x: &Tensor,
-        change: Tensor,
+        (change, bias): (Tensor, &Tensor),
         [scale, shift]: [&Tensor; 2],
         epsilon: f32,
         (seed, rate): (u32, f32),
     ) -> Result<(Tensor, Self)> {
         let (y, factors) = (unfilled(x.shape(), x)?, unfilled(x.dim(0)?, x)?);
-        let mut arguments = Vec::from([&change, &factors, x, scale, shift].map(Argument::from));
+        let mut arguments =
+            Vec::from([&change, &factors, x, bias, scale, shift].map(Argument::from));
         arguments.extend([Real(epsilon), Count(seed as usize), Real(rate)]);
         on_rows("add_norm", &y, arguments)?;
         Ok((y, Self { standardised: change, factors, scale: scale.clone(), seed, rate }))

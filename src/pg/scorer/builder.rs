@@ -65,7 +65,7 @@ fn enn_build_cache([database, fingerprint, key, is_built_in]: Job) -> Result<()>
 /// There is no version if it was dropped, or if the transaction that made it has not committed.
 fn build(version: Option<&Version>, cache: &Cache) -> Result<()> {
     let Some(version) = version else { return Ok(()) };
-    let runtime = Runtime::new(settings::threads(), DeviceChoice::Cpu, Precision::Int8);
+    let runtime = Runtime::new(settings::threads()[0], DeviceChoice::Cpu, Precision::Int8);
     let (manifest, origin) = ((*version.manifest).clone(), version.origin.clone());
     Scorer::open(manifest, origin, version, Some(cache), &runtime, &Interrupts)?;
     Ok(())
