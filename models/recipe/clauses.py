@@ -31,7 +31,7 @@ def split(text: str) -> list[str]:
             found, words = [*found, ""], 0
         found[-1] += piece
         words += bool(word) + len(re.findall(f"[{UNSPACED}]", word)) // 2
-        is_at_comma = word.endswith(tuple(COMMAS)) and words >= 4
+        is_at_comma = word.endswith(tuple(COMMAS)) and words >= 2
         if piece.endswith("\n") or word.endswith(STOPS) or is_at_comma or words >= 28:
             found, words = [*found, ""], 0
     trimmed = (it.strip().rstrip(COMMAS) for it in found)

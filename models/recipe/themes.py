@@ -33,9 +33,9 @@ LABELS = ["absent", "negative", "neutral", "positive"]
 # The sources whose rows are about as long as a clause.
 SHORT = ["sentences", "sentiment_sentences", "written/reviews", "written/lexicon", "written/mixed"]
 # As in src/themes/regression.rs, a missed mention counts this many times a false one.
-MENTION_WEIGHT = 2.0
+MENTION_WEIGHT = 3.0
 # A flagged row's opinion says nothing, and themes are asked of all sorts of remarks. So few are flagged.
-FLAGGED, HALF_FAMILIAR = 0.015, 0.85
+FLAGGED, HALF_FAMILIAR = 0.015, 0.95
 
 
 class Domain(NamedTuple):
@@ -143,12 +143,12 @@ def fit_tone(training: list[Domain], dev: list[Domain], matches: np.ndarray) -> 
     weights = tensor(fitted(loss, (known[0][0].shape[1], 3), (len(known), 3))[0])
 
     # The open sets were made to have themes of opposite tone in one text, and real reviews seldom do.
-    # So the weights of the whole text's tone are settings too.
+    # So the weights of the whole text's tone are fitted again, on both.
     def with_settings(scale: torch.Tensor, first: torch.Tensor) -> torch.Tensor:
         return torch.cat([first, (1 + scale) * weights[3:]])
 
     def dev_loss(scale: torch.Tensor, first: torch.Tensor) -> torch.Tensor:
-        errors = [cross_entropy(x @ with_settings(scale, first), y, w) for x, y, w in chosen_on]
+        errors = [cross_entropy(x @ with_settings(scale, first), y, w) for x, y, w in chosen_on + known]
         return torch.stack(errors).sum() + 1e-3 * first.square().sum()
 
     return with_settings(*map(tensor, fitted(dev_loss, (), (3, 3)))).numpy().T

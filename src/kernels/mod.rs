@@ -2,6 +2,12 @@
 //!
 //! Integer sums are exact, and every float sum has one fixed order. A token's result therefore
 //! depends on neither its batch nor the number of threads.
+//!
+//! The kernels are the project's own because the weights must be mapped from a file, and `rten-gemm`'s packed
+//! matrices own their memory. Training's f32 products use the `gemm` crate.
+//!
+//! AVX2 multiplies bytes into 16-bit sums. Weights that are packed for it carry a small gain for each group of
+//! eight, so that sixteen inputs go by between widenings and nothing can overflow.
 
 mod attention;
 pub mod gpu;

@@ -15,7 +15,7 @@ const SLOPE: f32 = 0.3;
 
 /// A missed mention counts this many times a false one. The labels then find about as many mentions as
 /// there are, where the likeliest label alone finds too few.
-const MENTION_WEIGHT: f32 = 2.0;
+const MENTION_WEIGHT: f32 = 3.0;
 
 const MAX_STEPS: usize = 400;
 

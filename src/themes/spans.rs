@@ -3,7 +3,7 @@
 use crate::model::is_unspaced;
 
 /// A comma ends a clause only after this many words.
-const MIN_WORDS_BEFORE_COMMA: usize = 4;
+const MIN_WORDS_BEFORE_COMMA: usize = 2;
 /// A text with no punctuation is cut after this many, which an encoder still reads whole.
 const MAX_WORDS: usize = 28;
 

@@ -1,4 +1,16 @@
 //! From a version and texts to opinions. Everything in `pg` that scores comes through here.
+//!
+//! Between a row and its opinion, a text can be held in three places:
+//!
+//! - An *announcement* has the texts that a plan node has read ahead, until its next batch. A function cannot see
+//!   the plan around it, so it finds announcements through a list of weak references, which holds no text.
+//! - The *memo* maps texts to logits, since `vacuity(t), dissonance(t)` and `(f(t)).*` ask for one text several
+//!   times. It keeps the announced texts, whose strings it shares, and about the last 128 others.
+//! - The *queue* of an aggregate is shared by its groups. An aggregate returns nothing for a row, so it can put
+//!   scoring off, and needs no reading ahead.
+//!
+//! A call looks in the memo. Failing that, it scores the whole announcement that has its text, or else the text alone.
+//! If a batch fails, each call scores its own text, so an error comes at the row where it would without batches.
 
 mod announcement;
 mod builder;

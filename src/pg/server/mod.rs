@@ -6,7 +6,8 @@
 //! This stands in for pgrx's `#[pg_extern]` and its types, for three reasons. They assume that
 //! every database is UTF-8. They fetch all of a long text, where a model needs only its start. And
 //! they generate the SQL, which here is written by hand so that it can be frozen at a release and
-//! upgraded from there.
+//! upgraded from there. In place of the macro's type check, a test compares the Rust types of every
+//! `export!` with `pg_proc`.
 
 #![allow(unsafe_code)]
 

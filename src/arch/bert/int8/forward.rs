@@ -1,6 +1,9 @@
 //! Batches through the packed encoder. Each thread takes a batch through all the layers. A thread
 //! with none left takes pieces of another's, so one text keeps them all busy too; they then meet once
 //! a layer, when attention needs the others' keys and values.
+//!
+//! Activations are quantised token by token, after each input has been scaled to the size of its weights. The
+//! bias and GELU are applied as each tile of a product is written.
 
 use std::convert::identity;
 use std::ops::Range;
