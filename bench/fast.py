@@ -122,7 +122,9 @@ def student() -> None:
         [[accuracy]] = psql(
             f"SELECT 100 * avg((enn_label(op) = label)::int) FROM {scored(model, 'german_test')}"
         )
-        rows.append([model, f"{float(accuracy):.1f}", f"{1000 / seconds(model, 'german_test', 2):.0f}"])
+        rows.append(
+            [model, f"{float(accuracy):.1f}", f"{1000 / seconds(model, 'german_test', 2):.0f}"]
+        )
     show(["Model", "Accuracy", "Rows a second"], rows)
 
 

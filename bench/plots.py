@@ -75,9 +75,18 @@ def themes() -> None:
         own = [row[1:] for row in rows if row[0] == name]
         for place, (_, *numbers, quote) in enumerate(own):
             estimate, lower, upper = (100 * float(it) for it in numbers)
-            axes.errorbar(estimate, place, xerr=[[estimate - lower], [upper - estimate]], fmt="o", color="C3")
+            axes.errorbar(
+                estimate, place, xerr=[[estimate - lower], [upper - estimate]], fmt="o", color="C3"
+            )
             words = textwrap.shorten(quote, 46, placeholder="…")
-            axes.text(0.5, place - 0.4, f"“{words}”" if quote else "", size=8, color="0.35", parse_math=False)
+            axes.text(
+                0.5,
+                place - 0.4,
+                f"“{words}”" if quote else "",
+                size=8,
+                color="0.35",
+                parse_math=False,
+            )
         axes.set_yticks(range(len(own)), [row[0] if name == names[0] else "" for row in own])
         axes.set(title=name, xlim=(0, 50), ylim=(-0.6, len(own) - 0.6))
     figure.supxlabel("Percentage of reviews that blame the theme, with its 95% interval", size=9)

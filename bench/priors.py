@@ -134,7 +134,9 @@ def read(table: str, kind: str) -> Site:
         SELECT avg({task.of_group})::float8 AS truth, prevalence_agg(op)::text AS sketch
         FROM {table} GROUP BY group_id HAVING count(*) >= {MIN_ROWS} AND NOT bool_and(enn_is_ood(op))
         ORDER BY md5(group_id) LIMIT {MOST_GROUPS}""")
-    return Site(table, kind, task, beta[count - 1 :], variances[count - 1 :], drift, conflict, tiers)
+    return Site(
+        table, kind, task, beta[count - 1 :], variances[count - 1 :], drift, conflict, tiers
+    )
 
 
 def pooled(estimates: Array, variances: Array) -> list[float]:
@@ -211,7 +213,9 @@ def sites_of(model: str) -> list[Site]:
     for kind in themes.DOMAINS["dev"]:
         said = themes.said(model, themes.domain("dev", kind))
         for i, [theme] in enumerate(psql(f"SELECT DISTINCT theme FROM {said} ORDER BY 1")):
-            rows = f"SELECT (n % 2)::text AS group_id, op, truth FROM {said} WHERE theme = $${theme}$$"
+            rows = (
+                f"SELECT (n % 2)::text AS group_id, op, truth FROM {said} WHERE theme = $${theme}$$"
+            )
             sites.append(read(view(f"{said}_{i}", rows), kind))
     return sites
 

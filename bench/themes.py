@@ -10,7 +10,12 @@ import time
 import numpy as np
 from common import exists, install_multilingual, load, psql, show, some_rows, timed, view
 from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_mutual_info_score, balanced_accuracy_score, f1_score, roc_auc_score
+from sklearn.metrics import (
+    adjusted_mutual_info_score,
+    balanced_accuracy_score,
+    f1_score,
+    roc_auc_score,
+)
 from transformers import PreTrainedTokenizerFast, pipeline
 
 DOMAINS = {
@@ -38,7 +43,9 @@ def domain(part: str, name: str) -> str:
 
 def said(model: str, table: str) -> str:
     """A table of each row's opinion of each theme, and its true label."""
-    [[fingerprint]] = psql(f"SELECT op::jsonb ->> 'fingerprint' FROM enn_themes('', '{{a}}', '{model}')")
+    [[fingerprint]] = psql(
+        f"SELECT op::jsonb ->> 'fingerprint' FROM enn_themes('', '{{a}}', '{model}')"
+    )
     copy = f"{table}_{fingerprint[:8]}"
     if not exists(copy):
         psql(f"""CREATE TABLE {copy} AS
@@ -66,7 +73,9 @@ def figures(opinions: str, after: int = 0) -> list[float]:
 
 
 def show_means(header: list[str], names: list[str], columns: list[list[list[float]]]) -> None:
-    cells = ([" / ".join(f"{x:.3f}" for x in row) for row in (*it, np.mean(it, 0))] for it in columns)
+    cells = (
+        [" / ".join(f"{x:.3f}" for x in row) for row in (*it, np.mean(it, 0))] for it in columns
+    )
     show(header, zip([*names, "mean"], *cells, strict=True))
 
 
@@ -77,7 +86,9 @@ def names(part: str) -> None:
     for table in tables:
         labeled = view(f"{table}_first", f"SELECT * FROM {table} WHERE n <= {LABELED_ROWS}")
         options = """options => '{"deploy": "always"}'"""
-        psql("SET client_min_messages = error", f"CALL train_enn('{table}', '{labeled}', {options})")
+        psql(
+            "SET client_min_messages = error", f"CALL train_enn('{table}', '{labeled}', {options})"
+        )
     print(f"A training took {(time.monotonic() - started) / len(tables):.1f} s")
     trained = [figures(said(table, table), LABELED_ROWS) for table in tables]
     print("AUC / F1 / praise against blame / flagged\n")
@@ -101,15 +112,26 @@ def shares(part: str) -> None:
 
     ways = {"untouched": ("sketch", 1), "audited": ("enn_adjust(sketch, audit)", AUDITS)}
     cases = [(model, way) for model in ("themes", "themes_fast") for way in ways]
-    columns = [[of(said(model, domain(part, it)), *ways[way]) for it in DOMAINS[part]] for model, way in cases]
+    columns = [
+        [of(said(model, domain(part, it)), *ways[way]) for it in DOMAINS[part]]
+        for model, way in cases
+    ]
     print("Error / coverage / width\n")
     show_means(["Domain", *map(", ".join, cases)], DOMAINS[part], columns)
 
 
 def languages(part: str) -> None:
     install_multilingual()
-    sets = [f"parallel_{it}" for it in ("en", "de", "es", "ja")] if part == "test" else ["transit_de", "hotels_id"]
-    show_means(["Set", "themes_multilingual"], sets, [[figures(said("themes_multilingual", domain(part, it))) for it in sets]])
+    sets = (
+        [f"parallel_{it}" for it in ("en", "de", "es", "ja")]
+        if part == "test"
+        else ["transit_de", "hotels_id"]
+    )
+    show_means(
+        ["Set", "themes_multilingual"],
+        sets,
+        [[figures(said("themes_multilingual", domain(part, it))) for it in sets]],
+    )
 
 
 def speed(_: str) -> None:
@@ -125,15 +147,30 @@ def speed(_: str) -> None:
         serial = ["SET max_parallel_workers_per_gather = 0", "SET jit = off"]
         seconds = np.reshape(timed(*serial, *[own, other] * 4)[4:], (3, 2))
         [[count]] = psql(f"SELECT count(*) FROM {table}")
-        rows.append([model, f"{int(count) / np.median(seconds[:, 0]):.0f}", peer, f"{np.median(seconds[:, 0] / seconds[:, 1]):.1f}"])
+        rows.append(
+            [
+                model,
+                f"{int(count) / np.median(seconds[:, 0]):.0f}",
+                peer,
+                f"{np.median(seconds[:, 0] / seconds[:, 1]):.1f}",
+            ]
+        )
     show(["Eight themes", "Rows a second", "Beside", "Times its cost"], rows)
 
-    psql(f"CREATE TABLE IF NOT EXISTS million AS SELECT n, text || ' ' || n AS text FROM {hotels}, generate_series(1, 84) AS n")
-    memory = "SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int / 1024"
+    psql(
+        f"CREATE TABLE IF NOT EXISTS million AS SELECT n, text || ' ' || n AS text FROM {hotels}, generate_series(1, 84) AS n"
+    )
+    memory = (
+        "SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int / 1024"
+    )
     query = f"SELECT count(op) FROM million, enn_themes(text, {HOTEL_THEMES}, 'themes_fast') WHERE n <= "
     found = psql(*serial, query + "8", memory, query + "84", memory)
-    print(f"Private memory: {found[1][0]} MB after 95,000 rows, and {found[3][0]} MB after a million")
-    print(f"enn_topics on a million rows: {timed('SELECT count(*) FROM enn_topics($$million$$)')[0]:.0f} s\n")
+    print(
+        f"Private memory: {found[1][0]} MB after 95,000 rows, and {found[3][0]} MB after a million"
+    )
+    print(
+        f"enn_topics on a million rows: {timed('SELECT count(*) FROM enn_topics($$million$$)')[0]:.0f} s\n"
+    )
 
 
 def topics(part: str) -> None:

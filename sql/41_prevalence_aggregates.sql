@@ -14,9 +14,10 @@ COMMENT ON FUNCTION enn.state_out IS 'text output';
 CREATE TYPE enn.prevalence_state (INPUT = enn.state_in, OUTPUT = enn.state_out, STORAGE = extended);
 COMMENT ON TYPE enn.prevalence_state IS 'an unfinished prevalence aggregate';
 
+-- Joining two states costs as much as adding some hundreds of rows, so small groups are best left to one process.
 CREATE FUNCTION enn.combine_states(enn.prevalence_state, enn.prevalence_state)
     RETURNS enn.prevalence_state
-    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_combine_states';
+    IMMUTABLE STRICT PARALLEL SAFE COST 400 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_combine_states';
 COMMENT ON FUNCTION enn.combine_states IS 'joins two partial aggregates';
 
 CREATE FUNCTION enn.state_estimate(enn.prevalence_state) RETURNS prevalence_estimate

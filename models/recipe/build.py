@@ -124,7 +124,9 @@ def write_manifest(folder: Path, fields: dict[str, Any], files: dict[str, bytes]
     }
     manifest = {"format": 3, "activation": "exp", "clean": True, "ood_threshold": 0.5}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "manifest.json").write_text(json.dumps(manifest | fields | {"files": pinned}, indent=2) + "\n")
+    (folder / "manifest.json").write_text(
+        json.dumps(manifest | fields | {"files": pinned}, indent=2) + "\n"
+    )
 
 
 def write(reader: Reader, folder: Path) -> None:
@@ -159,14 +161,19 @@ def write_themes(model: themes.Model, fast: Reader, folder: Path) -> None:
     scale["distance"] = {"mean": 0.0, "deviation": 1e9}
     shares = (np.bincount(model.outcomes[:, 0], minlength=4) + 1) / (len(model.outcomes) + 4)
     fields = {"labels": themes.LABELS, "positive": None, "pooling": "mean", "fading": scale}
-    fields |= {"max_tokens": themes.MAX_TOKENS, "calibration": calibration(model.outcomes, shares.tolist())}
+    fields |= {
+        "max_tokens": themes.MAX_TOKENS,
+        "calibration": calibration(model.outcomes, shares.tolist()),
+    }
     fields["themes"] = {"encodes_clauses": model.reader.encodes_clauses, "own": []}
     write_manifest(folder, fields, files)
     for name in ("trained.safetensors", "themes.json"):
         (folder / name).write_bytes(files[name])
 
 
-def english(reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]) -> tuple[Fast, list[Reader]]:
+def english(
+    reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]
+) -> tuple[Fast, list[Reader]]:
     dev, encoder = Development.sample(ROWS_PER_KIND), tuned.english(reviews, outliers)
     inputs = ([it.texts for it in reviews.values()], outliers, dev.texts)
     fitted = steps.kept("ngrams", inputs, lambda: Fast.fit(reviews, outliers, dev))

@@ -68,7 +68,9 @@ def write_teacher() -> None:
     config = BertConfig(num_labels=5, num_attention_heads=1, **tiny)
     BertForSequenceClassification(config).save_pretrained(FOLDER / "teacher")
     file = f"{os.environ['ENN_BACKBONE']}/tokenizer.json"
-    PreTrainedTokenizerFast(tokenizer_file=file, pad_token="[PAD]").save_pretrained(FOLDER / "teacher")
+    PreTrainedTokenizerFast(tokenizer_file=file, pad_token="[PAD]").save_pretrained(
+        FOLDER / "teacher"
+    )
 
 
 def strengths_by_server(task: str, files: dict[str, bytes], opinions: str) -> np.ndarray:
@@ -85,7 +87,12 @@ def strengths_by_server(task: str, files: dict[str, bytes], opinions: str) -> np
         SELECT json_agg(enn_alpha(op) ORDER BY n)
         FROM json_array_elements_text(:'texts') WITH ORDINALITY AS t (text, n),
              concat('trial_', :'task') AS model, {opinions}"""
-    variables = {"ON_ERROR_STOP": 1, "task": task, "folder": export.parent, "texts": json.dumps(TEXTS)}
+    variables = {
+        "ON_ERROR_STOP": 1,
+        "task": task,
+        "folder": export.parent,
+        "texts": json.dumps(TEXTS),
+    }
     command = ["psql", "-XqAt", *(f"--set={name}={it}" for name, it in variables.items())]
     return np.array(json.loads(subprocess.check_output(command, input=script, text=True)))
 
@@ -98,7 +105,9 @@ def check_reader(reader: build.Reader) -> None:
     tolerance = 0.002 if reader.fields.get("architecture") == "ngrams" else 0.08
     sides = np.stack([stars[:, :3].sum(1), stars[:, 3:].sum(1)], axis=1)
     for task, shares in [(reader.stars, stars), (reader.sentiment, sides)]:
-        strengths = strengths_by_server(task, reader.own_files | reader.other_files, "enn_opinion(text, model) AS op")
+        strengths = strengths_by_server(
+            task, reader.own_files | reader.other_files, "enn_opinion(text, model) AS op"
+        )
         evidence = strengths - 1
         found = evidence / evidence.sum(1, keepdims=True)
         np.testing.assert_allclose(found, shares, atol=tolerance, err_msg=task)
@@ -112,7 +121,9 @@ def check_themes(name: str, model: themes.Model, fast: build.Reader) -> None:
     opinions = f"enn_themes(text, '{{{theme}}}', model)"
     evidence = strengths_by_server(name, build.files_of_themes(model, fast), opinions) - 1
     expected = themes.probabilities(texts, matches, model.head)[:, 0]
-    np.testing.assert_allclose(evidence / evidence.sum(1, keepdims=True), expected, atol=0.08, err_msg=name)
+    np.testing.assert_allclose(
+        evidence / evidence.sum(1, keepdims=True), expected, atol=0.08, err_msg=name
+    )
 
 
 def contents(folder: Path) -> dict[Path, tuple[bytes, int]]:
@@ -132,7 +143,9 @@ def main() -> None:
     work = contents(steps.WORK)
     build.build(FOLDER / "again")
     assert contents(steps.WORK) == work, "a finished step was done again"
-    first, second = ({k: v[0] for k, v in contents(FOLDER / it).items()} for it in ("models", "again"))
+    first, second = (
+        {k: v[0] for k, v in contents(FOLDER / it).items()} for it in ("models", "again")
+    )
     assert len(first) == 20 and first == second, "a resumed run wrote other files"
     print("The recipe's models are the server's.")
 

@@ -139,7 +139,9 @@ class Reader:
         by_encoder = unit(own.mean(0) + shares @ unit(self.frozen.features(words)[borrowed]))
         by_encoder -= by_encoder @ unit(self.centre) * unit(self.centre)
         each = (it.split() for it in [*phrases, *(words[i] for i in borrowed)])
-        tokens = (self.frozen.tokens(" ".join(w for w in it if w not in SMALL_WORDS)) for it in each)
+        tokens = (
+            self.frozen.tokens(" ".join(w for w in it if w not in SMALL_WORDS)) for it in each
+        )
         vectors = np.array(list(map(self.frozen.looked_up, tokens)))
         stars = self.fast.logits([whole]) if self.fast else self.stars(features[:1])
         return Probe(
@@ -152,7 +154,9 @@ class Reader:
 
     def matches(self, texts: Texts, probes: list[Probe]) -> np.ndarray:
         """The four matches of each clause with each theme."""
-        distinct, places = np.unique(np.concatenate([[0, *it] for it in texts.tokens]), return_inverse=True)
+        distinct, places = np.unique(
+            np.concatenate([[0, *it] for it in texts.tokens]), return_inverse=True
+        )
         vectors = unit(self.frozen.table[distinct])
         # Token 0 leads every clause, and matches nothing.
         vectors[0] = 0

@@ -45,7 +45,9 @@ def of(reviews: dict[str, Rows], outliers: dict[str, list[str]], is_english: boo
     column, chance, everything = 0 if is_english else 1, random.Random(0), {}
     for name, own in reviews.items():
         stars = map(tuple, own.stars.round(3).tolist())
-        everything[name] = [Lesson(*it, rows.mix_of(name)) for it in zip(own.texts, stars, strict=True)]
+        everything[name] = [
+            Lesson(*it, rows.mix_of(name)) for it in zip(own.texts, stars, strict=True)
+        ]
     everything |= {name: [Lesson(it, None, 0) for it in own] for name, own in outliers.items()}
 
     lessons = []

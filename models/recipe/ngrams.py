@@ -93,7 +93,9 @@ class Vocabulary:
         columns = self.columns(prior_keys)
         places = (columns, np.arange(len(columns)))
         is_known = (columns < len(self.keys)).astype(np.float32)
-        self.priors = sparse.csr_matrix((is_known, places), (self.size, len(columns))) @ prior_values
+        self.priors = (
+            sparse.csr_matrix((is_known, places), (self.size, len(columns))) @ prior_values
+        )
 
     def columns(self, found: np.ndarray) -> np.ndarray:
         columns = self.column_of_slot[found >> 1 & SLOTS - 1]

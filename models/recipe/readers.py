@@ -134,7 +134,9 @@ def enciphered(text: str) -> str:
     """The text with its vowels and its consonants shuffled, which looks like another language."""
     chance, vowels = random.Random(text), "aeiou"
     consonants = "".join(sorted(set(string.ascii_lowercase) - set(vowels)))
-    shuffled = "".join(letter for it in (vowels, consonants) for letter in chance.sample(it, len(it)))
+    shuffled = "".join(
+        letter for it in (vowels, consonants) for letter in chance.sample(it, len(it))
+    )
     return text.lower().translate(str.maketrans(vowels + consonants, shuffled))
 
 
@@ -203,7 +205,9 @@ class Cascade:
     ) -> "Cascade":
         by_fast = fast.logits(dev.texts)
         fast_scale = VacuityScale.fit(by_fast, dev, FLAGGED_BY_FAST)
-        foreign = list(map(enciphered, public.shuffled(reviews["sentences"].texts)[:FAMILIARITY_ROWS]))
+        foreign = list(
+            map(enciphered, public.shuffled(reviews["sentences"].texts)[:FAMILIARITY_ROWS])
+        )
         outliers = outliers | further_outliers() | {"enciphered": foreign}
         slow = Slow.fit(tuned, reviews, outliers, dev, (by_fast, passes_on(by_fast, fast_scale)))
         slow_scale = VacuityScale.fit(slow.logits(dev.texts), dev, FLAGGED_BY_FAST)

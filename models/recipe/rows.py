@@ -86,4 +86,6 @@ def with_digressions(texts: list[str]) -> list[str]:
     They teach that a strange topic alone is no reason for a flag.
     """
     chance, sentences = random.Random(0), public.texts("wikitext2/sentences")
-    return [" ".join([*chance.choices(sentences, k=1 + min(len(it) // 120, 4)), it]) for it in texts]
+    return [
+        " ".join([*chance.choices(sentences, k=1 + min(len(it) // 120, 4)), it]) for it in texts
+    ]

@@ -74,7 +74,9 @@ def fit_clause_head(
     inputs, shapes = tensor(features), tensor(SHAPES)
 
     def loss(weights: torch.Tensor, biases: torch.Tensor) -> torch.Tensor:
-        return cross_entropy(inputs @ weights @ shapes + biases, stars) + 2e-3 * weights.square().sum()
+        return (
+            cross_entropy(inputs @ weights @ shapes + biases, stars) + 2e-3 * weights.square().sum()
+        )
 
     weights, biases = fitted(loss, (features.shape[1], 2), (5,))
     head = np.vstack([weights @ SHAPES, biases])
@@ -83,7 +85,9 @@ def fit_clause_head(
     is_review = np.arange(len(both)) < len(features)
     ridge = np.r_[np.full(len(weights), 300), 0.1].astype(np.float32)
     balance = np.where(is_review, 1, len(features) / len(others))
-    return np.asarray(head + fit_familiarity(both, both @ head, is_review, balance, ridge, 1000)[:, None])
+    return np.asarray(
+        head + fit_familiarity(both, both @ head, is_review, balance, ridge, 1000)[:, None]
+    )
 
 
 def domain(reader: Reader, name: str) -> Domain:
@@ -91,7 +95,9 @@ def domain(reader: Reader, name: str) -> Domain:
     chosen = list(filter(split, public.shuffled(labels)))[:ROWS]
     names = sorted({theme for it in chosen for theme in labels[it]})
     each = ([labels[it].get(theme, "absent") for theme in names] for it in chosen)
-    classes = np.array([[LABELS.index(it.replace("mixed", "negative")) for it in row] for row in each])
+    classes = np.array(
+        [[LABELS.index(it.replace("mixed", "negative")) for it in row] for row in each]
+    )
     kept, texts = (classes > 0).sum(0) >= MIN_MENTIONS, reader.read(chosen)
     probes = [reader.probe(it) for it, is_kept in zip(names, kept, strict=True) if is_kept]
     return Domain(texts, reader.matches(texts, probes), classes[:, kept])
@@ -104,19 +110,29 @@ def pooled(own: Domain, weights: torch.Tensor) -> torch.Tensor:
 
 
 def fit_mentions(training: list[Domain], dev: list[Domain]) -> dict[str, Any]:
-    def error(own: Domain, logits: torch.Tensor, per_log_clause: torch.Tensor, weight: float) -> torch.Tensor:
+    def error(
+        own: Domain, logits: torch.Tensor, per_log_clause: torch.Tensor, weight: float
+    ) -> torch.Tensor:
         logits = logits + per_log_clause * tensor(np.log(own.texts.counts()))[:, None]
-        return binary_cross_entropy_with_logits(logits, tensor(own.classes > 0), pos_weight=torch.tensor(weight))
+        return binary_cross_entropy_with_logits(
+            logits, tensor(own.classes > 0), pos_weight=torch.tensor(weight)
+        )
 
     # Each theme has a bias of its own here, so that the weights need not explain how common it is.
-    def loss(weights: torch.Tensor, per_log_clause: torch.Tensor, *biases: torch.Tensor) -> torch.Tensor:
+    def loss(
+        weights: torch.Tensor, per_log_clause: torch.Tensor, *biases: torch.Tensor
+    ) -> torch.Tensor:
         each = zip(training, biases, strict=True)
-        errors = [error(it, pooled(it, 3 * weights) + bias - 4, per_log_clause, 1) for it, bias in each]
+        errors = [
+            error(it, pooled(it, 3 * weights) + bias - 4, per_log_clause, 1) for it, bias in each
+        ]
         return torch.stack(errors).sum() + 1e-3 * weights.square().sum()
 
     weights = 3 * fitted(loss, (4,), (), *((it.classes.shape[1],) for it in training))[0]
 
-    def dev_loss(scale: torch.Tensor, per_log_clause: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    def dev_loss(
+        scale: torch.Tensor, per_log_clause: torch.Tensor, bias: torch.Tensor
+    ) -> torch.Tensor:
         each = ((it, pooled(it, (1 + scale) * tensor(weights)) + bias - 4) for it in dev)
         return torch.stack([error(*it, per_log_clause, MENTION_WEIGHT) for it in each]).sum()
 
@@ -148,7 +164,9 @@ def fit_tone(training: list[Domain], dev: list[Domain], matches: np.ndarray) -> 
         return torch.cat([first, (1 + scale) * weights[3:]])
 
     def dev_loss(scale: torch.Tensor, first: torch.Tensor) -> torch.Tensor:
-        errors = [cross_entropy(x @ with_settings(scale, first), y, w) for x, y, w in chosen_on + known]
+        errors = [
+            cross_entropy(x @ with_settings(scale, first), y, w) for x, y, w in chosen_on + known
+        ]
         return torch.stack(errors).sum() + 1e-3 * first.square().sum()
 
     return with_settings(*map(tensor, fitted(dev_loss, (), (3, 3)))).numpy().T
@@ -169,7 +187,9 @@ def choices() -> list[dict[str, str]]:
         labels = {it["text"]: it["label"] for it in public.read(name)}
         names, texts = public.shuffled(labels.values()), public.shuffled(labels)
         for some in (names[start : start + 8] for start in range(0, min(len(names) - 1, 48), 8)):
-            tasks.append({it: labels[it] for it in [it for it in texts if labels[it] in some][: ROWS // 4]})
+            tasks.append(
+                {it: labels[it] for it in [it for it in texts if labels[it] in some][: ROWS // 4]}
+            )
     for names in (["negative", "neutral", "positive"], ["complaint", "complaint", "praise"]):
         rated = [it for it in written.reviews() if split(it[0])][:ROWS]
         tasks.append({text: names[int(np.sign(stars - 3)) + 1] for text, stars in rated})
@@ -196,7 +216,11 @@ def fit_choice(reader: Reader, matches: np.ndarray) -> dict[str, Any]:
         return torch.stack(errors).sum() + 1e-3 * weights.square().sum()
 
     alarm, typical = np.quantile(np.concatenate(likenesses), [FLAGGED, 0.3])
-    return {"weights": fitted(loss, (4,))[0], "alarm": alarm, "slope": np.log(99) / (typical - alarm)}
+    return {
+        "weights": fitted(loss, (4,))[0],
+        "alarm": alarm,
+        "slope": np.log(99) / (typical - alarm),
+    }
 
 
 class Model(NamedTuple):
@@ -224,13 +248,23 @@ def fit(reader: Reader, dev_names: list[str]) -> Model:
     return Model(reader, head, scale, np.concatenate(outcomes))
 
 
-def models(fast: Fast, reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]) -> dict[str, Model]:
-    texts = [cleaned(it) for name in public.REVIEWS for it in public.shuffled(public.texts(name))[: ROWS // 10]]
+def models(
+    fast: Fast, reviews: dict[str, rows.Rows], outliers: dict[str, list[str]]
+) -> dict[str, Model]:
+    texts = [
+        cleaned(it)
+        for name in public.REVIEWS
+        for it in public.shuffled(public.texts(name))[: ROWS // 10]
+    ]
     clauses = [it for text in texts for it in split(text)]
 
     def parts(folder: Path) -> tuple[Frozen, np.ndarray, np.ndarray]:
         frozen = Frozen(Encoder(folder, MAX_TOKENS))
-        return frozen, fit_clause_head(frozen, reviews, outliers), unit(frozen.features(clauses)).mean(0)
+        return (
+            frozen,
+            fit_clause_head(frozen, reviews, outliers),
+            unit(frozen.features(clauses)).mean(0),
+        )
 
     english, multilingual = parts(steps.BACKBONE), parts(tuned.multilingual_folder())
     return {
@@ -241,6 +275,12 @@ def models(fast: Fast, reviews: dict[str, rows.Rows], outliers: dict[str, list[s
 
 
 def file_of(model: Model) -> bytes:
-    content = {"format": 1, **model.head, "centre": model.reader.centre, "lexicon": LEXICON, "learned": None}
+    content = {
+        "format": 1,
+        **model.head,
+        "centre": model.reader.centre,
+        "lexicon": LEXICON,
+        "learned": None,
+    }
     text = json.dumps(content, default=lambda it: np.asarray(it, float).round(5).tolist())
     return text.encode() + b"\n"

@@ -42,7 +42,9 @@ def english(reviews: dict[str, Rows], outliers: dict[str, list[str]]) -> Tuned:
     encoder = Encoder(folder, MAX_TOKENS)
     released = load_file(steps.MODELS / "sentiment_2/trained.safetensors")
     adapters = {name: it for name, it in released.items() if name.startswith("adapter.")}
-    return Tuned(folder, encoder, tune(encoder, adapters, lessons.of(reviews, outliers, True), 8e-4))
+    return Tuned(
+        folder, encoder, tune(encoder, adapters, lessons.of(reviews, outliers, True), 8e-4)
+    )
 
 
 def multilingual_folder() -> Path:

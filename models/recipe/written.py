@@ -136,7 +136,9 @@ def lexicon() -> dict[str, float]:
             stars = float(line[1:])
         else:
             role, items = line.split(": ", 1)
-            entries = dict.fromkeys(items.split(" | " if role == "phrases" else " "), stars) | entries
+            entries = (
+                dict.fromkeys(items.split(" | " if role == "phrases" else " "), stars) | entries
+            )
     return entries
 
 

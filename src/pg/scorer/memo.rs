@@ -1,7 +1,8 @@
 //! The texts that one reader has read in this statement, and that any of its tasks may ask for again.
 
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use ahash::AHashMap;
 
 use crate::pg::server::session;
 
@@ -12,7 +13,7 @@ const RECENT_TEXTS: u64 = 128;
 /// It keeps the most recent texts, and every text that a plan node still holds.
 pub struct Memo<Reading> {
     /// Each text's reading, and the value of `clock` when it was last used.
-    entries: HashMap<Rc<str>, (Reading, u64)>,
+    entries: AHashMap<Rc<str>, (Reading, u64)>,
     clock: u64,
     /// The size at which old entries are next removed.
     capacity: usize,
@@ -23,7 +24,7 @@ pub struct Memo<Reading> {
 impl<Reading> Memo<Reading> {
     pub fn new() -> Self {
         Self {
-            entries: HashMap::new(),
+            entries: AHashMap::new(),
             clock: 0,
             capacity: 0,
             statement: session::statement_start(),

@@ -18,8 +18,9 @@ mod loaded;
 mod memo;
 pub mod themes;
 
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use ahash::AHashMap;
 
 pub use announcement::Announcement;
 pub use loaded::{trim, unload};
@@ -126,7 +127,7 @@ fn remember(version: &Version, texts: &[Rc<str>]) -> Result<()> {
 
 /// Gives one reading for each text, in order. Equal texts are read once.
 fn readings(reader: &Loaded, texts: &[impl AsRef<str>]) -> Result<Vec<Reading>> {
-    let (mut new, mut places) = (Vec::new(), HashMap::new());
+    let (mut new, mut places) = (Vec::new(), AHashMap::new());
     let mut find = |text| {
         let place = || {
             *places.entry(text).or_insert_with(|| {

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 
+use bstr::ByteSlice;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::value::{BuiltIn, FromSql, SqlType, ToSql, raw_length, sql_type, varlena, with_bytes};
@@ -44,7 +45,7 @@ fn convert<T>(bytes: &[u8], conversion: Conversion, read: impl FnOnce(&[u8]) -> 
 
 /// The caller has bounded the length of `bytes`.
 pub fn from_server(bytes: &[u8]) -> String {
-    convert(bytes, pg_sys::pg_server_to_any, |utf8| String::from_utf8_lossy(utf8).into_owned())
+    convert(bytes, pg_sys::pg_server_to_any, |utf8| utf8.to_str_lossy().into_owned())
 }
 
 /// Raises the server's error unless the database's encoding can hold `text`.
@@ -160,7 +161,7 @@ impl<const BYTES: usize> FromSql<'_> for Prefix<BYTES> {
             let bytes = pgrx::varlena_to_byte_slice(slice);
             let text = if pg_sys::GetDatabaseEncoding() == SQL_ASCII {
                 // Such a database holds any bytes, and one stray byte should not fail a whole job.
-                String::from_utf8_lossy(bytes).into_owned()
+                bytes.to_str_lossy().into_owned()
             } else {
                 let length = bytes.len() as c_int;
                 // Finding the last whole character takes a walk over the text, unless none was cut.
