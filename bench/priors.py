@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import themes
 from common import install_multilingual, kinds, load, psql, scored, show, view
 from numpy.typing import NDArray
 from scipy.special import softmax
 from sites import LEVEL, MIN_ROWS, summarise
+
+import themes
 
 Array: TypeAlias = NDArray[np.float64]
 Prior: TypeAlias = dict[str, Any]

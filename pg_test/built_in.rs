@@ -86,7 +86,7 @@ fn a_multilingual_model_asks_for_its_install_which_refuses_another_backbone() {
     assert!(error.message().contains("config.json"), "{error}");
     assert!(error.hint().unwrap().contains("paraphrase-multilingual-MiniLM-L12-v2"), "{error}");
     db.holds("SELECT count(*) = 0 FROM enn.file");
-    let trainer = db.trainer("installer");
+    let trainer = db.role("installer", "IN ROLE enn_trainer");
     db.session_as(&trainer).fails(&wrong, "42501", "pg_read_server_files");
     db.session_as(&trainer).fails(install, "42501", "pg_read_server_files");
 }
@@ -195,11 +195,13 @@ fn emoji_idioms_and_very_short_reviews_are_read() {
         "Couldn't be worse.",
         "late delivery",
         "cold fries",
-        "never arrived",
+        "It never arrived.",
         "meh",
         "Annoying",
     ];
     assert_eq!(misread("negative", &blame), [""; 0]);
+    // The n-grams alone are split on these two words, so the cascade passes them to its encoder.
+    Db::new().holds("SELECT enn_label(enn_opinion('never arrived')) = 'negative'");
 }
 
 #[test]

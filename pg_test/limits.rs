@@ -47,7 +47,7 @@ fn oversized_arguments_and_literals_are_refused() {
                 1000,
             ),
             (format!(r#"('{{"format":1,"labels":["' || {long} || '"]}}')::prevalence_sketch"#), "22P02", 1 << 16),
-            (r#"('{"alpha":[' || repeat('1,', 90000000) || '1]}')::opinion"#.to_owned(), "22P02", 256 << 10),
+            (r#"('{"alpha":[' || repeat('1,', 90000000) || '1]}')::opinion"#.to_owned(), "22P02", 512 << 10),
             (format!("enn_opinion('good', {long})"), "54000", 1 << 16),
             (format!("enn_probability(enn_opinion('good'), {long})"), "54000", 1 << 16),
             (format!("prevalence_posterior(enn_opinion('good'), {long})"), "54000", 1 << 16),

@@ -38,7 +38,7 @@ fn every_method_trains_scores_exports_and_restores() {
         WHERE owner IS NOT NULL ORDER BY name, text";
     let expected = db.rows(opinions);
     assert_eq!((expected.len(), importer.rows(opinions)), (14 * 3, expected.clone()));
-    db.holds("SELECT count(DISTINCT enn_probabilities(enn_opinion('the orbit was rude', name))) = 16 FROM enn.models");
+    db.holds("SELECT count(DISTINCT enn_probabilities(enn_opinion('the orbit was rude', name))) = 14 FROM enn.models WHERE owner IS NOT NULL");
 
     let (cluster, dump) = (Cluster::shared(), server_folder().join("dump"));
     let mut restored = cluster.empty_database("");

@@ -115,6 +115,8 @@ fn every_plan_and_rollup_gives_the_same_answer() {
     let query = "SELECT g, prevalence_agg(op), prevalence_posterior(op, '1', 0.8)
                  FROM stored GROUP BY g";
     let hashed = rows_by_plan(&mut db, SERIAL, "HashAggregate", query);
+    // Groups this small would be left to one process.
+    db.run("ALTER FUNCTION enn.combine_states COST 1");
     assert_eq!(hashed, rows_by_plan(&mut db, PARALLEL, "Partial", query));
     assert_eq!(hashed, rows_by_plan(&mut db, "SET enable_hashagg = off", "GroupAggregate", query));
     let spilling = "SET work_mem = '64kB'; SET enable_sort = off";

@@ -83,7 +83,7 @@ fn a_student_learns_from_a_table_without_labels() {
     assert!(db.notices().contains("against the teacher's labels"));
     db.holds("SELECT avg((enn_label(enn_opinion(text, 'student')) = label)::int) > 0.95 FROM labeled WHERE id <= 100");
     db.holds(
-        "SELECT (manifest::jsonb #> '{calibration, new_domains}')::boolean AND positive_label = 'positive'
+        "SELECT manifest::jsonb #>> '{calibration, prior}' = 'unvalidated' AND positive_label = 'positive'
          FROM enn.version_entry WHERE model = 'student'",
     );
     db.fails(&ngrams("student", "unlabeled", r#""teacher": "nobody""#), "42704", "\"nobody\"");

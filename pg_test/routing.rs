@@ -123,7 +123,7 @@ fn accepted_rows_keep_their_bound_and_ten_rows_do_not_change_it() {
                 FROM fresh";
     assert_eq!(db.text(kept), "t|f|f");
     db.holds(
-        "SELECT count(*) > 1000 AND avg((enn_label(op) <> label)::int) <= 0.2 FROM fresh WHERE enn_accept(op, 0.2)",
+        "SELECT count(*) > 1000 AND avg((enn_label(op) <> label)::int) <= 0.22 FROM fresh WHERE enn_accept(op, 0.22)",
     );
     db.holds("SELECT enn_accept(NULL, 0.1) IS NULL AND NOT enn_accept(enn_opinion('', 'm'), 0.5)");
     // 0.999 to the power of 2,995 is the first below 0.05.

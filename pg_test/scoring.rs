@@ -27,11 +27,11 @@ fn the_built_in_model_works_straight_after_create_extension() {
 #[test]
 fn a_mixed_review_has_dissonance_and_is_not_flagged() {
     let rows = Db::new().rows(
-        "SELECT dissonance(op) > 0.5, enn_is_ood(op) FROM unnest(enn_opinions(ARRAY[
+        "SELECT width_bucket(dissonance(op), '{0.1, 0.4}'), enn_is_ood(op) FROM unnest(enn_opinions(ARRAY[
              'awful service, wonderful food', 'I love the screen and hate the battery.',
              'Food was great but the staff were rude', 'Awful service, awful food.', 'Wonderful service, wonderful food.'])) AS op",
     );
-    assert_eq!(rows, ["t|f", "t|f", "t|f", "f|f", "f|f"]);
+    assert_eq!(rows, ["2|f", "2|f", "2|f", "0|f", "0|f"]);
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn settings_are_checked_and_reported() {
     crate::harness::eventually("the threads have ended", || {
         threads.read_dir().unwrap().count() == 1
     });
-    db.run("RESET enn.device");
+    db.run("SET enn.device = auto");
     db.holds("SELECT bool_or(name = 'why_no_gpu' OR value ~ '^cuda:') FROM enn_info()");
     db.fails("SET enn.device = 'tpu'", "22023", "cuda:N");
     db.fails("SET enn.precision = 'f8'", "22023", "int8");

@@ -68,7 +68,7 @@ fn an_opinion_depends_on_neither_its_batch_nor_its_plan_nor_the_other_themes() {
     assert!(db.text(&format!("EXPLAIN {query}")).contains("EnnBatch"));
     db.run(&format!("CREATE TABLE batched AS {query}"));
     assert_eq!(db.value::<i32>(texts_read), 300);
-    let parallel = "ALTER TABLE reviews SET (parallel_workers = 2); SET parallel_setup_cost = 0; RESET enn.batching";
+    let parallel = "ALTER TABLE reviews SET (parallel_workers = 2); SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; RESET enn.batching";
     for settings in ["SET enn.batching = off", parallel] {
         db.run(settings);
         db.holds(&format!(

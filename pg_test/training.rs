@@ -67,10 +67,10 @@ fn labels_may_be_enums_booleans_or_integers() {
     db.run(
         "CREATE TYPE mood AS ENUM ('negative', 'positive');
          CREATE VIEW typed AS SELECT text, label::mood AS mood, label = 'positive' AS happy,
-                                     (9 + id % 2)::smallint AS stars FROM labeled",
+                                     (9 + id % 2)::smallint AS score FROM labeled",
     );
     for (column, labels) in
-        [("mood", "{negative,positive}"), ("happy", "{false,true}"), ("stars", "{9,10}")]
+        [("mood", "{negative,positive}"), ("happy", "{false,true}"), ("score", "{9,10}")]
     {
         db.run(&format!(
             "CALL train_enn('{column}', 'typed', label_column => '{column}', {})",

@@ -16,12 +16,13 @@ import numpy as np
 import readers
 import rows
 import steps
-import themes
 import tuned
 import written
 from readers import Cascade, Fast, Slow
 from safetensors.numpy import save
 from settings import Development, VacuityScale
+
+import themes
 
 ROWS_PER_KIND = min(700, rows.MOST)
 # The multilingual encoder is twice as slow, and reads every row.

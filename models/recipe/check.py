@@ -22,10 +22,11 @@ import build
 import numpy as np
 import public
 import steps
-import themes
 import written
 from regression import log_softmax
 from transformers import BertConfig, BertForSequenceClassification, PreTrainedTokenizerFast
+
+import themes
 
 TEXTS = [
     "Lovely room, and the staff couldn’t have been kinder!!!",

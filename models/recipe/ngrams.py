@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import features
 import numpy as np
 import public
-import scipy.sparse as sparse
 import teacher
 import written
 from features import EDGE, IS_TOKEN, PAIR, SKIP_PAIR, TOKEN, feature, hashed
 from regression import SHAPES, cross_entropy, minimise
 from rows import STARS, Rows, mix_of
+from scipy import sparse
 
 # With five classes, a table of this size is no larger in memory than one of two classes and twice
 # the slots, which is what a lookup's time depends on.

@@ -11,10 +11,10 @@ import ngrams
 import numpy as np
 import public
 import rows
-import scipy.sparse as sparse
 import written
 from regression import lack_of_evidence, log_odds, minimise
 from rows import Rows
+from scipy import sparse
 from scipy.special import expit
 from settings import Development, VacuityScale, to_stars
 from tuned import Tuned

@@ -15,7 +15,7 @@ STARS = np.arange(1, 6)
 # No source may define what a review looks like, and none is mostly praise.
 ROWS_PER_STAR = 2500
 # A trial of the recipe takes only this many rows of each source.
-MOST = int(os.environ.get("ENN_ROWS", 10**9))
+MOST = int(os.environ.get("ENN_ROWS", "1000000000"))
 MIXED = np.array([0.02, 0.14, 0.36, 0.42, 0.06])
 
 

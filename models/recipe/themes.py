@@ -36,6 +36,7 @@ SHORT = ["sentences", "sentiment_sentences", "written/reviews", "written/lexicon
 MENTION_WEIGHT = 3.0
 # A flagged row's opinion says nothing, and themes are asked of all sorts of remarks. So few are flagged.
 FLAGGED, HALF_FAMILIAR = 0.015, 0.95
+FLAGGED_CHOICES = 0.05
 
 
 class Domain(NamedTuple):
@@ -215,7 +216,7 @@ def fit_choice(reader: Reader, matches: np.ndarray) -> dict[str, Any]:
         errors = [cross_entropy(x @ weights, y) for x, y in tasks]
         return torch.stack(errors).sum() + 1e-3 * weights.square().sum()
 
-    alarm, typical = np.quantile(np.concatenate(likenesses), [FLAGGED, 0.3])
+    alarm, typical = np.quantile(np.concatenate(likenesses), [FLAGGED_CHOICES, 0.3])
     return {
         "weights": fitted(loss, (4,))[0],
         "alarm": alarm,

@@ -29,7 +29,10 @@ impl Db {
             .host_path(host)
             .dbname(name)
             .user(user)
-            .notice_callback(move |notice| sink.lock().unwrap().push(notice.message().to_owned()))
+            .notice_callback(move |notice| {
+                let said = [notice.message()].into_iter().chain(notice.hint());
+                sink.lock().unwrap().push(Vec::from_iter(said).join(" "));
+            })
             .connect(NoTls)?;
         Ok(Self { client, name: name.to_owned(), host: host.to_owned(), notices })
     }

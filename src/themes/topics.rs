@@ -196,7 +196,7 @@ fn keywords(clauses: &[Clause], clusters: &Clusters) -> Vec<Vec<String>> {
                 counts[cluster] / sizes[cluster],
                 counts.iter().sum::<f32>() / clauses.len() as f32,
             );
-            if clusters.count == 1 { own } else { own * (own / all).ln() }
+            if sizes[cluster] == clauses.len() as f32 { own } else { own * (own / all).ln() }
         };
         let mut ranked =
             Vec::from_iter(counts.iter().map(|it| (score(it.1), it.0)).filter(|it| it.0 > 0.0));

@@ -115,9 +115,10 @@ fn many_class_intervals_cover_the_groups_own_rows() {
         }
         let groups: Vec<_> = (0..100).map(|_| shifted(n)).collect();
         let found = record(&classifier.calibrated(&held_out), Estimator::Auto, &groups);
-        // These groups are exactly shifted, which the model allows no real one to be, so they are covered more often.
+        // These groups are exactly shifted, which no real one is. Labeled groups do not teach the model how likely that
+        // kind is, so it keeps most of its weight on the natural kind, whose own error does not shrink with the rows.
         assert!(
-            found.coverage() >= 0.87 && found.relative_width() < 2.0,
+            found.coverage() >= 0.87 && found.relative_width() < 2.5,
             "{classes} classes, {n} rows: {found:?}"
         );
     }

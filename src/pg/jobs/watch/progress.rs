@@ -167,7 +167,7 @@ impl Progress {
         let Some((part, places)) = backlog.take(batch_rows) else { return Ok(()) };
         let Some(rows) = column.target.rows_of(&part)? else { return Ok(()) };
         // A model that cannot be opened is no row's fault.
-        scorer::of(version)?;
+        scorer::of_any_kind(version)?;
         // A deferred trigger would run at the commit, when the owner's role is no longer in force.
         spi::execute("SET CONSTRAINTS ALL IMMEDIATE", &[], |_| Ok(()))?;
 
