@@ -34,11 +34,13 @@ MULTILINGUAL_ROWS = 600
 MAX_LOG_ODDS, FAR_VACUITY, USUAL_ROWS, DEVIATION_PER_SCALE = 7.0, 0.95, 5.0, 1.2
 BY_JUDGEMENT = {"rarity": 0.0, "mislabeling": 0.02, "shifted": 0.05}
 # The extension itself tries these values, one setting at a time. Each list starts near its middle.
-SETTINGS = {
+SETTINGS: dict[str, list[Any]] = {
     "sharpening": [2.0, 1.0, 1.4, 4.0, 8.0],
     "offset": [0.5, 0.25, 0.32, 0.4, 0.63, 0.8, 1.0, 1.25],
     "conflict_growth": [2.0, 0.0, 1.0, 3.0, 4.0],
 }
+# A model of themes is trained to find the rare complaint, so it blames too often.
+BLAME_LEANS = [[1, it] for it in (-0.6, 0.0, -0.3, -0.9, -1.2)]
 # Settings are chosen for the intervals that users get by default.
 DEFAULT_LEVEL = 0.95
 
@@ -192,13 +194,15 @@ def fit(sites: list[Site]) -> Prior:
         "flags": [near / kept + 1e-3, far / kept + 1e-3],
     }
     prior = {name: np.round(value, 3).tolist() for name, value in fitted.items()} | BY_JUDGEMENT
+    settings = SETTINGS
     if sites[0].task is TASKS[4]:
         # The domains of themes have no groups, so what only groups show is that of the general prior.
         general = json.loads(GENERAL_FILE.read_text())
         prior |= {name: general[name] for name in ("context", "drift")}
-    prior |= {name: values[0] for name, values in SETTINGS.items()}
-    for name in [*SETTINGS, "offset"]:
-        prior = min((prior | {name: it} for it in SETTINGS[name]), key=lambda it: loss(sites, it))
+        settings = {"lean": BLAME_LEANS} | SETTINGS
+    prior |= {name: values[0] for name, values in settings.items()}
+    for name in [*settings, "offset"]:
+        prior = min((prior | {name: it} for it in settings[name]), key=lambda it: loss(sites, it))
     return prior
 
 

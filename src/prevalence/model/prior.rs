@@ -32,6 +32,9 @@ pub struct Prior {
     /// rows of a good business are more often good. So a is centred where it gives the shares that the rows
     /// would, if their log-odds were this many times as large.
     pub sharpening: f64,
+    /// A class that the reader chooses too often or too seldom at most sites, and the log-odds that make up for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lean: Option<(usize, f64)>,
     /// The scale of a group's own error, u.
     pub drift: f64,
     /// The deviation of an even share that comes of confident mistakes, which no offset describes.
@@ -53,6 +56,7 @@ pub const UNVALIDATED: Prior = Prior {
     flagged_slope: [-0.25, 0.2],
     context: [0.25, 0.25],
     sharpening: 30.0,
+    lean: None,
     drift: 0.35,
     mislabeling: 0.04,
     shifted: 0.25,
@@ -102,8 +106,12 @@ impl Prior {
         /// A class that never wins keeps this part of its mean probability, and half a row's.
         const UNSHARPENED: f64 = 0.05;
         let mean = Local::new(0.0, 0.0, self.slope[0], self.flagged_slope[0], self.context[0]);
-        let [plain, sharpened] = [1.0, self.sharpening]
-            .map(|factor| probabilities::of_cells(&vec![factor * mean; cells.classes], cells, &[]));
+        let lean = |class| self.lean.filter(|it| it.0 == class).map_or(0.0, |it| it.1);
+        let leans = Vec::from_iter((0..cells.classes).map(lean));
+        let [plain, sharpened] = [1.0, self.sharpening].map(|factor| {
+            let of_class = |&lean: &f64| factor * (mean + Local::new(lean, 0.0, 0.0, 0.0, 0.0));
+            probabilities::of_cells(&Vec::from_iter(leans.iter().map(of_class)), cells, &[])
+        });
         let mut shares = cells.sum(&sharpened);
         add_scaled(&mut shares, UNSHARPENED + 0.5 / cells.effective_rows(), &cells.sum(&plain));
         normalise(&mut shares);
@@ -123,6 +131,7 @@ impl Prior {
             offsets[class].powi(2) / 2.0 + 2.0 * (self.rarity * rarity).powi(2)
         };
         Ok(Gaussian::independent(cells.classes, mean, deviations)
+            .shifted(&leans)
             .shifted(&offsets)
             .widened(variance))
     }
@@ -151,6 +160,7 @@ impl Prior {
         check_range("a prior's growth with conflict", self.conflict_growth, 0.0..=5.0)?;
         check_range("a prior's growth with rarity", self.rarity, 0.0..=2.0)?;
         check_range("a prior's sharpening", self.sharpening, 1.0..=100.0)?;
+        check_range("a prior's lean", self.lean.map_or(0.0, |it| it.1), -10.0..=10.0)?;
         self.flags.validate()
     }
 }
