@@ -32,7 +32,7 @@ ROWS, MIN_MENTIONS = min(500, rows.MOST), min(15, 1 + rows.MOST // 30)
 LABELS = ["absent", "negative", "neutral", "positive"]
 # The sources whose rows are about as long as a clause.
 SHORT = ["sentences", "sentiment_sentences", "written/reviews", "written/lexicon", "written/mixed"]
-# As in src/themes/regression.rs, a missed mention counts this many times a false one.
+# A missed mention counts this many times a false one.
 MENTION_WEIGHT = 3.0
 # A flagged row's opinion says nothing, and themes are asked of all sorts of remarks. So few are flagged.
 FLAGGED, HALF_FAMILIAR = 0.015, 0.95

@@ -9,13 +9,15 @@ use crate::kernels::{Matrix, rows};
 use crate::support::watch::Stop;
 
 /// The prior deviations of a feature's weight, of a bias, and of the slope on the shared logit.
-const WEIGHT: f32 = 2.0;
-const BIAS: f32 = 1.5;
+const WEIGHT: f32 = 1.0;
+const BIAS: f32 = 1.0;
 const SLOPE: f32 = 0.3;
+/// Only the mentions teach tone, and they are few. So its weights and biases have this many times the precision.
+const TONE_PRECISION: f32 = 8.0;
 
 /// A missed mention counts this many times a false one. The labels then find about as many mentions as
 /// there are, where the likeliest label alone finds too few.
-const MENTION_WEIGHT: f32 = 3.0;
+const MENTION_WEIGHT: f32 = 5.0;
 
 const MAX_STEPS: usize = 400;
 
@@ -37,9 +39,9 @@ pub fn fit(
     );
     let spread =
         |it: usize| column(it).map(|logit| (SLOPE * (logit - means[it])).powi(2)).sum::<f32>();
-    // The trace bounds the curvature, and the prior's is 1.
+    // The trace bounds the curvature, and the prior's is at least 1.
     let smoothness =
-        1.0 + 0.5 * (rows::dot(&inputs, &inputs) + (0..outputs).map(spread).fold(0.0, f32::max));
+        TONE_PRECISION + 0.5 * (rows::dot(&inputs, &inputs) + (0..outputs).map(spread).fold(0.0, f32::max));
     let momentum = (smoothness.sqrt() - 1.0) / (smoothness.sqrt() + 1.0);
     let steps =
         if examples.is_empty() { 0 } else { ((6.0 * smoothness.sqrt()) as usize).min(MAX_STEPS) };
@@ -53,6 +55,9 @@ pub fn fit(
         let x = Matrix::new(&inputs, width);
         x.times(Matrix::new(&ahead[..slopes], width).t()).write(&mut errors);
         gradient.copy_from_slice(&ahead);
+        for of_theme in gradient[..slopes].chunks_exact_mut(4 * width) {
+            of_theme[width..].iter_mut().for_each(|it| *it *= TONE_PRECISION);
+        }
         let each = errors.chunks_exact_mut(outputs).zip(shared.chunks_exact(outputs));
         for ((logits, shared), (_, classes)) in each.zip(examples) {
             let lever = |it: usize| SLOPE * (shared[it] - means[it]);
