@@ -28,6 +28,10 @@ pub(super) const PENALTY: f32 = 1.0 / 30.0;
 /// A handful of rows says little of how sure the model should be.
 const TEMPERATURES: [f64; 2] = [0.5, 2.0];
 
+/// A fit to one row of each label is far less sure of other texts than it should be, and no fold can show that.
+/// This had about the least log loss on labels of `clinc150/dev` and `banking77/train`.
+const ONE_ROW_TEMPERATURE: f32 = 1.0 / 3.0;
+
 /// This is taken from every logit, to keep them below the cap on evidence. The scale of vacuity undoes it.
 const HEADROOM: f32 = 10.0;
 
@@ -95,7 +99,7 @@ pub(super) fn fit(split: &Split, states: [Vec<Option<States>>; 2], stop: &Stop) 
         .unzip();
     let [least, most] = TEMPERATURES;
     let temperature = if rows.is_empty() {
-        1.0
+        ONE_ROW_TEMPERATURE
     } else {
         temperature::fit(&rows, &plain, stop)?.clamp(least, most) as f32
     };

@@ -33,7 +33,7 @@ pub struct Prior {
     /// would, if their log-odds were this many times as large.
     pub sharpening: f64,
     /// A class that the reader chooses too often or too seldom at most sites, and the log-odds that make up for it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub lean: Option<(usize, f64)>,
     /// The scale of a group's own error, u.
     pub drift: f64,
