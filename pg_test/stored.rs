@@ -61,6 +61,11 @@ fn what_the_second_release_stored_is_still_read() {
 #[test]
 fn what_the_third_release_stored_is_still_read() {
     let mut db = restored(THIRD);
+    // The dump leaves out the files that its model of tags shares with a built-in one, and this stores them again.
+    db.run(
+        "CREATE VIEW tagged (text, label) AS VALUES ('Cold soup', ARRAY['food']);
+         CALL train_enn('same_files', 'tagged', backbone => 'themes_fast')",
+    );
     db.holds("SELECT count(*) = 4 AND bool_and(bytes::prevalence_sketch = sketch) FROM sketches");
     db.holds("SELECT bool_and(bytes::prevalence_audit = audit) FROM audits");
     db.holds(
@@ -114,10 +119,14 @@ fn write_the_stored_fixture() {
                 enn_themes(text, '{{positive}}', model);
            INSERT INTO sketches SELECT 'theme', sketch, enn.sketch_send(sketch)
            FROM (SELECT prevalence_agg(op, 1.5) AS sketch FROM said WHERE enn_model(op) = 'tags') AS t;
-           CREATE TABLE chosen AS SELECT op, enn.opinion_send(op) AS bytes FROM enn_classify('Too dear', '{{price, staff}}') AS op;
+           CREATE TABLE chosen AS SELECT op, enn.opinion_send(op) AS bytes FROM enn_classify('Far too expensive', '{{price, staff}}') AS op;
            CREATE TABLE watched (text text, op opinion);
            CALL enn_watch('watched', 'text', 'op', 'ngrams');
            SELECT enn_deploy('sentiment', 1);
+           WITH gone AS (
+               DELETE FROM enn.file USING enn.version_entry, jsonb_each(manifest::jsonb -> 'files')
+               WHERE model = 'tags' AND key <> 'themes.json' AND sha256 = value ->> 'sha256' RETURNING sha256)
+           DELETE FROM enn.file_chunk WHERE sha256 IN (TABLE gone);
            DROP TABLE labeled, other, scored CASCADE;
            DROP AGGREGATE state_of(opinion)"#,
         crate::harness::tiny_backbone().display(),

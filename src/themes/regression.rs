@@ -10,7 +10,7 @@ use crate::support::watch::Stop;
 
 /// The prior deviations of a feature's weight, of a bias, and of the slope on the shared logit.
 const WEIGHT: f32 = 1.0;
-const BIAS: f32 = 1.0;
+const BIAS: f32 = 0.7;
 const SLOPE: f32 = 0.3;
 /// Only the mentions teach tone, and they are few. So its weights and biases have this many times the precision.
 const TONE_PRECISION: f32 = 8.0;
