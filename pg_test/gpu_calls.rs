@@ -57,7 +57,7 @@ fn a_process_opens_the_gpu_once_and_a_parallel_worker_never() {
             db.run(&format!("SET enn.threads = {threads}; {ENCODE}; SELECT enn_unload()"));
         }
         db.run(
-            "CREATE TABLE t WITH (parallel_workers = 1) AS SELECT 'room ' || n AS text FROM generate_series(1, 3) AS n;
+            "CREATE TABLE t WITH (parallel_workers = 2) AS SELECT 'room ' || n AS text FROM generate_series(1, 3) AS n;
              SET parallel_setup_cost = 0; SET parallel_leader_participation = off;
              SELECT sum(vacuity(enn_opinion(text, 'sentiment', 1))) FROM t",
         );

@@ -7,6 +7,9 @@ use crate::model::Signals;
 use crate::support::watch::{Stop, Watch};
 use crate::{Error, Result};
 
+/// A text's vector from the encoder, and the head's signals for it.
+type Encoded = (Vec<f32>, Signals);
+
 pub struct Parts<'a> {
     model: &'a Loaded,
     sections: Sections<'a>,
@@ -48,7 +51,7 @@ impl Parts<'_> {
     }
 
     /// Gives each text's mean token and its signals, or `None` if it is blank.
-    pub fn by_network(&self, texts: &[&str]) -> Result<Vec<Option<(Vec<f32>, Signals)>>> {
+    pub fn by_network(&self, texts: &[&str]) -> Result<Vec<Option<Encoded>>> {
         let finish = |passes: &[EncodedText]| {
             Some((passes.first()?.states.mean.clone(), self.sections.readout.signals(passes)?))
         };

@@ -40,8 +40,8 @@ pub fn fit(
     let spread =
         |it: usize| column(it).map(|logit| (SLOPE * (logit - means[it])).powi(2)).sum::<f32>();
     // The trace bounds the curvature, and the prior's is at least 1.
-    let smoothness =
-        TONE_PRECISION + 0.5 * (rows::dot(&inputs, &inputs) + (0..outputs).map(spread).fold(0.0, f32::max));
+    let smoothness = TONE_PRECISION
+        + 0.5 * (rows::dot(&inputs, &inputs) + (0..outputs).map(spread).fold(0.0, f32::max));
     let momentum = (smoothness.sqrt() - 1.0) / (smoothness.sqrt() + 1.0);
     let steps =
         if examples.is_empty() { 0 } else { ((6.0 * smoothness.sqrt()) as usize).min(MAX_STEPS) };

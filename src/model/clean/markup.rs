@@ -23,7 +23,7 @@ const OTHER_ELEMENTS: &str = "address|area|article|aside|audio|base|bd[io]|block
     summary|svg|table|tbody|td|textarea|tfoot|th|thead|time|title|tr|ul|var|video|xml|\
     (?:[movw]|st1):[a-z]+";
 
-/// Any other attribute needs a value, or "<a lot worse than before>" would be a link.
+/// Any other attribute needs a value, or `<a lot worse than before>` would be a link.
 const BARE_ATTRIBUTES: &str = "allowfullscreen|alt|async|autoplay|checked|controls|crossorigin|defer|\
     disabled|download|hidden|itemscope|noshade|nowrap|readonly|required|selected|data-[a-z0-9-]+";
 

@@ -170,6 +170,7 @@ impl Calibration {
     }
 
     /// Whether the class seems to have had a single row in all, so that it was a stray label.
+    #[cfg(feature = "pg")]
     pub(crate) fn had_one_row(&self, class: usize) -> bool {
         let (own, prior) = (&self.held_out[class], self.scale.train_prior[class]);
         let held_out = self.kept() + self.flagged();

@@ -4,8 +4,8 @@
 //! Here z is the reader's log-odds, m is how far the group's mean z lies from the usual one, and u is the
 //! group's own error. The coefficients are the site's error, which all its groups share.
 //!
-//! A [`Prior`] says what to expect of them before any row is labeled. Validation, a calibration and an audit
-//! all [`update`] that belief to a [`Fit`]. A [`Prediction`] applies either to a group's rows.
+//! A [`prior::Prior`] says what to expect of them before any row is labeled. Validation, a calibration and an audit
+//! all [`update()`] that belief to a [`Fit`]. A [`Prediction`] applies either to a group's rows.
 
 mod gaussian;
 
