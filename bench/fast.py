@@ -54,16 +54,17 @@ def readers() -> None:
         peer = fasttext.train_supervised(file.name, dim=16, wordNgrams=2, thread=1, verbose=0)
     table = load("hotels/test")
     texts = [normalised(text) for (text,) in psql(f"SELECT text FROM {table}")]
-    ours, theirs = [], []
+    ours, earlier, theirs = [], [], []
     for _ in range(ROUNDS):
         ours.append(len(texts) / seconds("sentiment_fast", table, 1))
+        earlier.append(len(texts) / seconds("sentiment_fast:1", table, 1))
         started = time.perf_counter()
         peer.predict(texts)
         theirs.append(len(texts) / (time.perf_counter() - started))
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     show(
-        ["sentiment_fast, rows a second", "fastText", "Faster by"],
-        [[spread(ours, 0), spread(theirs, 0), spread(ratios)]],
+        ["sentiment_fast, rows a second", "Its version 1", "fastText", "Faster by"],
+        [[spread(ours, 0), spread(earlier, 0), spread(theirs, 0), spread(ratios)]],
     )
 
 

@@ -16,15 +16,22 @@ def step_seconds() -> float:
         return f"""CALL train_enn('timing', 'host_rows', options => jsonb_build_object(
             'epochs', {epochs}, 'density', false, 'early_stopping', false, 'deploy', 'never'))"""
 
-    *_, short, long = timed(*SETTINGS, "SET client_min_messages = error", train(1), train(1), train(6))
+    *_, short, long = timed(
+        *SETTINGS, "SET client_min_messages = error", train(1), train(1), train(6)
+    )
     # A tenth of the rows are held out.
     return (long - short) / (5 * 0.9 * ROWS / 32)
 
 
 if __name__ == "__main__":
     reviews = load("hotels/test")
-    psql(f"CREATE TABLE host_rows AS SELECT text, label FROM {reviews} ORDER BY md5(text) LIMIT {ROWS}")
+    psql(
+        f"CREATE TABLE host_rows AS SELECT text, label FROM {reviews} ORDER BY md5(text) LIMIT {ROWS}"
+    )
     [[rows]] = psql(f"SELECT count(*) FROM {reviews}")
     query = f"SELECT count(enn_opinion(text, 'sentiment', 1)) FROM {reviews}"
     rates = [int(rows) / it for it in timed(*SETTINGS, *[query] * (1 + ROUNDS))[-ROUNDS:]]
-    show(["Reviews a second", "An adapter step, ms"], [[spread(rates, 0), f"{1000 * step_seconds():.1f}"]])
+    show(
+        ["Reviews a second", "An adapter step, ms"],
+        [[spread(rates, 0), f"{1000 * step_seconds():.1f}"]],
+    )

@@ -158,18 +158,16 @@ def speed(_: str) -> None:
     show(["Eight themes", "Rows a second", "Beside", "Times its cost"], rows)
 
     psql(
-        f"CREATE TABLE IF NOT EXISTS million AS SELECT n, text || ' ' || n AS text FROM {hotels}, generate_series(1, 84) AS n"
+        f"CREATE TABLE IF NOT EXISTS numbered_million AS SELECT n, text || ' ' || n AS text FROM {hotels}, generate_series(1, 84) AS n"
     )
-    memory = (
-        "SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int / 1024"
+    memory = "substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int / 1024"
+    places = f"SELECT row_number() OVER () AS place FROM numbered_million, enn_themes(text, {HOTEL_THEMES}, 'themes_fast')"
+    [early], [late] = psql(
+        *serial, f"SELECT {memory} FROM ({places}) AS t WHERE place IN (800000, 7900000)"
     )
-    query = f"SELECT count(op) FROM million, enn_themes(text, {HOTEL_THEMES}, 'themes_fast') WHERE n <= "
-    found = psql(*serial, query + "8", memory, query + "84", memory)
+    print(f"Private memory: {early} MB at 100,000 rows, and {late} MB at a million")
     print(
-        f"Private memory: {found[1][0]} MB after 95,000 rows, and {found[3][0]} MB after a million"
-    )
-    print(
-        f"enn_topics on a million rows: {timed('SELECT count(*) FROM enn_topics($$million$$)')[0]:.0f} s\n"
+        f"enn_topics on a million rows: {timed('SELECT count(*) FROM enn_topics($$numbered_million$$)')[0]:.0f} s\n"
     )
 
 

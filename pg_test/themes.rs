@@ -161,3 +161,15 @@ fn bad_names_and_models_of_the_wrong_kind_are_errors() {
     db.fails("SELECT enn_opinion('Fine.', 'themes')", "42809", "is a model of themes");
     db.fails("SELECT enn_explain('Fine.', 'themes')", "42809", "is a model of themes");
 }
+
+#[test]
+fn a_lateral_join_takes_no_memory_for_each_row() {
+    let grown: i32 = Db::new().value(
+        "SELECT max(kb) - min(kb) FROM (
+             SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\\s*(\\d+)')::int AS kb
+             FROM (SELECT row_number() OVER () AS place
+                   FROM generate_series(1, 60000) AS n, enn_themes('Rude ' || n, '{staff}', 'themes_fast')) AS rows
+             WHERE place IN (10000, 60000)) AS samples",
+    );
+    assert!(grown < 5000, "{grown} kB");
+}

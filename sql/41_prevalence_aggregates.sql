@@ -17,7 +17,7 @@ COMMENT ON TYPE enn.prevalence_state IS 'an unfinished prevalence aggregate';
 -- Joining two states costs as much as adding some hundreds of rows, so small groups are best left to one process.
 CREATE FUNCTION enn.combine_states(enn.prevalence_state, enn.prevalence_state)
     RETURNS enn.prevalence_state
-    IMMUTABLE STRICT PARALLEL SAFE COST 400 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_combine_states';
+    IMMUTABLE STRICT PARALLEL SAFE COST 1600 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_combine_states';
 COMMENT ON FUNCTION enn.combine_states IS 'joins two partial aggregates';
 
 CREATE FUNCTION enn.state_estimate(enn.prevalence_state) RETURNS prevalence_estimate

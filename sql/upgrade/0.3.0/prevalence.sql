@@ -10,4 +10,4 @@ CREATE OR REPLACE FUNCTION enn.audit_eq(prevalence_audit, prevalence_audit) RETU
 -- @include 49_prevalence_readings.sql
 -- @include 50_prevalence_order.sql
 
-ALTER FUNCTION enn.combine_states(enn.prevalence_state, enn.prevalence_state) COST 400;
+ALTER FUNCTION enn.combine_states(enn.prevalence_state, enn.prevalence_state) COST 1600;

@@ -57,7 +57,8 @@ impl<R: Columns> Returned for Table<R> {
     fn deliver(self, call: &Call) -> Result<Option<Datum>> {
         // SAFETY: `InitMaterializedSRF` checks that the caller takes a set, and fills `resultinfo`.
         unsafe {
-            pg_sys::InitMaterializedSRF(call.info(), 0);
+            // To look the row type up instead would leak memory on each call of a lateral join.
+            pg_sys::InitMaterializedSRF(call.info(), pg_sys::MAT_SRF_USE_EXPECTED_DESC);
             let set = (*call.info()).resultinfo.cast::<pg_sys::ReturnSetInfo>();
             for row in &self.0 {
                 pg_sys::check_for_interrupts!();
