@@ -26,6 +26,7 @@ jobs:
         with:
           major: ${{ matrix.major }}
       - run: .ci/run
+      - run: scripts/check-install git
 
   cuda:
     runs-on: ubuntu-24.04

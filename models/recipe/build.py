@@ -161,7 +161,12 @@ def write_themes(model: themes.Model, fast: Reader, folder: Path) -> None:
     # Only a model that is trained on a user's rows has a distance from them.
     scale["distance"] = {"mean": 0.0, "deviation": 1e9}
     shares = (np.bincount(model.outcomes[:, 0], minlength=4) + 1) / (len(model.outcomes) + 4)
-    fields = {"labels": themes.LABELS, "positive": None, "pooling": "mean", "fading": scale}
+    fields: dict[str, Any] = {
+        "labels": themes.LABELS,
+        "positive": None,
+        "pooling": "mean",
+        "fading": scale,
+    }
     fields |= {
         "max_tokens": themes.MAX_TOKENS,
         "calibration": calibration(model.outcomes, shares.tolist()),

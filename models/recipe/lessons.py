@@ -50,11 +50,11 @@ def of(reviews: dict[str, Rows], outliers: dict[str, list[str]], is_english: boo
         ]
     everything |= {name: [Lesson(it, None, 0) for it in own] for name, own in outliers.items()}
 
-    lessons = []
+    lessons: list[Lesson] = []
     for name, repeats in REPEATS.items():
-        own = everything[name]
-        lessons += own * int(repeats[column])
-        lessons += chance.sample(own, round(len(own) * (repeats[column] % 1)))
+        source = everything[name]
+        lessons += source * int(repeats[column])
+        lessons += chance.sample(source, round(len(source) * (repeats[column] % 1)))
 
     pool = [lesson for name in public.REVIEWS for lesson in everything[name]]
     weights = steps.kept("worth", pool, lambda: worth({it: reviews[it] for it in public.REVIEWS}))

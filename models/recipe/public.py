@@ -52,7 +52,7 @@ def sentences() -> list[str]:
     """
     chosen = []
     for name in [*REVIEWS, *UNRATED]:
-        sides = collections.defaultdict(list)
+        sides: dict[bool, list[str]] = collections.defaultdict(list)
         for row in read(name):
             pieces = re.split(r"(?<=[.!?])\s+", row["text"])
             sides[int(row.get("stars", 0)) > 3] += [it for it in pieces if 8 <= len(it) <= 80]

@@ -130,7 +130,8 @@ def stories() -> list[Rated]:
 
 def lexicon() -> dict[str, float]:
     """The stars of words and phrases that are verdicts by themselves."""
-    entries, stars = {}, 0.0
+    entries: dict[str, float] = {}
+    stars = 0.0
     for line in lines("lexicon.txt"):
         if line.startswith("#"):
             stars = float(line[1:])
