@@ -1,15 +1,488 @@
 \echo Use "ALTER EXTENSION pg_enn UPDATE" to load this file. \quit
 
--- @include upgrade/0.3.0/catalog.sql
--- @include upgrade/0.3.0/built_in.sql
--- @include upgrade/0.3.0/labels.sql
--- @include 26_acceptance.sql
--- @include 27_themes.sql
--- @include 47_audit_any_type.sql
--- @include upgrade/0.3.0/scoring.sql
--- @include upgrade/0.3.0/prevalence.sql
+-- Who may use a model, the backfill, and watches.
+
+CREATE FUNCTION enn_grant(model text, role text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_grant(text, text) IS 'lets a role, or public, use a model';
+
+CREATE FUNCTION enn_revoke(model text, role text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_revoke(text, text) IS 'takes the use of a model back from a role, or from public';
+
+-- What the backfill and the watches need.
+
+CREATE FUNCTION enn.stamp(opinion) RETURNS text
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_stamp';
+COMMENT ON FUNCTION enn.stamp(opinion) IS 'the fingerprint, version and model that made an opinion';
+
+CREATE FUNCTION enn.stamp(opinion[]) RETURNS text
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_common_stamp';
+COMMENT ON FUNCTION enn.stamp(opinion[]) IS 'the stamp that all of these opinions have';
+
+CREATE PROCEDURE enn_watch(
+    target regclass, text_column text, opinion_column text, model text DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE enn_watch(regclass, text, text, text) IS
+    'keeps a column of opinions current, in the background';
+
+CREATE PROCEDURE enn_unwatch(target regclass, opinion_column text)
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE enn_unwatch(regclass, text) IS 'ends a watch, and leaves its opinions';
+
+CREATE FUNCTION enn.queue_row() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_queue_row';
+COMMENT ON FUNCTION enn.queue_row() IS
+    'the trigger of a watch: it clears the opinion of an edited text, and wakes the worker';
+
+-- From here on there are expressions, whose names must not be looked up in a user's schema.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+DROP TRIGGER keep_first_sentiment ON enn.model_entry;
+DROP FUNCTION enn.keep_first_sentiment();
+
+ALTER TABLE enn.model_entry
+    ADD COLUMN public_access text NOT NULL DEFAULT 'granted'
+        CHECK (public_access IN ('granted', 'by rows', 'denied')),
+    ADD COLUMN grantees enn.role_reference[] NOT NULL DEFAULT '{}';
+ALTER TABLE enn.version_entry ADD COLUMN is_from_public_rows boolean NOT NULL DEFAULT false;
+
+-- The catalog of watches. src/pg/jobs/watch/mod.rs says what else a watch is made of.
+
+CREATE TYPE enn.table_reference;
+
+CREATE FUNCTION enn.table_reference_in(cstring) RETURNS enn.table_reference
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_table_reference_in';
+COMMENT ON FUNCTION enn.table_reference_in IS 'text input';
+
+CREATE FUNCTION enn.table_reference_out(enn.table_reference) RETURNS cstring
+    STABLE STRICT PARALLEL SAFE LANGUAGE internal AS 'regclassout';
+COMMENT ON FUNCTION enn.table_reference_out IS 'text output';
+
+CREATE TYPE enn.table_reference (
+    INPUT = enn.table_reference_in, OUTPUT = enn.table_reference_out, LIKE = oid);
+COMMENT ON TYPE enn.table_reference IS 'a table that is dumped by name, and may be missing in a restore';
+
+CREATE CAST (enn.table_reference AS oid) WITHOUT FUNCTION;
+COMMENT ON CAST (enn.table_reference AS oid) IS 'the table, or 0 if it was missing';
+CREATE CAST (oid AS enn.table_reference) WITHOUT FUNCTION;
+COMMENT ON CAST (oid AS enn.table_reference) IS 'a reference to a table';
+
+-- "opinion_column" is the name that the column had at first, for a watch whose index is gone.
+-- "renewed_for" is the stamp that all its opinions are known to have.
+CREATE TABLE enn.watch_entry (
+    name text PRIMARY KEY,
+    target enn.table_reference NOT NULL,
+    opinion_column text NOT NULL,
+    model text NOT NULL,
+    role enn.role_reference NOT NULL,
+    renewed_for text,
+    last_scored_at timestamptz,
+    last_error text
+);
+COMMENT ON TABLE enn.watch_entry IS 'every watch, under the name of its trigger and its index';
+SELECT pg_extension_config_dump('enn.watch_entry', '');
+GRANT SELECT, INSERT ON enn.watch_entry TO pg_database_owner;
+
+-- A database's owner may restore a dump, but not make a watch work for a role that is beyond it.
+CREATE FUNCTION enn.claim_watch() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_roles
+                   WHERE rolname = NEW.role::text AND pg_has_role(oid, 'USAGE')
+                      OR rolname = current_user AND rolsuper) THEN
+        NEW.role := current_user::text::enn.role_reference;
+    END IF;
+    RETURN NEW;
+END
+$$;
+COMMENT ON FUNCTION enn.claim_watch IS 'gives a restored watch to the restorer, if it may not act as its role';
+
+CREATE TRIGGER claim_watch BEFORE INSERT ON enn.watch_entry
+    FOR EACH ROW EXECUTE FUNCTION enn.claim_watch();
+ALTER TABLE enn.watch_entry ENABLE ALWAYS TRIGGER claim_watch;
+
+CREATE VIEW enn.watch_list AS
+SELECT name, target, opinion_column, model, last_scored_at
+FROM (SELECT name, target::oid, opinion_column, model, last_scored_at FROM enn.watch_entry) AS entry
+FULL JOIN (SELECT tgname::text COLLATE "default" AS name, tgrelid AS target FROM pg_trigger
+           WHERE tgfoid = 'enn.queue_row'::regproc AND tgparentid = 0) AS queue USING (name, target)
+WHERE target IN (SELECT oid FROM pg_class);
+COMMENT ON VIEW enn.watch_list IS 'every watch that has a table, and an entry or a trigger';
+
+CREATE FUNCTION enn.watch_status(
+    target regclass, name text, OUT opinion_column text, OUT pending bigint, OUT error text)
+    VOLATILE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'enn_watch_status';
+COMMENT ON FUNCTION enn.watch_status IS 'how a watch is doing; it starts a worker if there is work';
+
+CREATE VIEW enn.watches AS
+SELECT w.target::regclass, coalesce(s.opinion_column, w.opinion_column) AS opinion_column, w.model,
+       s.pending, w.last_scored_at, s.error AS last_error
+FROM enn.watch_list AS w, enn.watch_status(w.target, w.name) AS s;
+COMMENT ON VIEW enn.watches IS 'the columns that are kept current in the background';
+
+GRANT SELECT ON enn.watches TO PUBLIC;
+
+SET LOCAL search_path = @extschema@, pg_temp;
+-- The built-in models.
+
+CREATE PROCEDURE enn_install(model text, folder text DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON PROCEDURE enn_install(text, text) IS
+    'fetches the backbone of a built-in model that is too large for the package';
+
+ALTER TABLE enn.sentiment_deployment ADD COLUMN model pg_catalog.text NOT NULL DEFAULT 'sentiment';
+COMMENT ON TABLE enn.sentiment_deployment IS
+    'the versions of built-in models that were deployed, after the edition that the database started with';
+-- Training and labeling.
+
+ALTER TABLE enn.version_entry ADD training_record text;
+-- Which answers can be acted on, and which labels should be looked at again.
+
+CREATE FUNCTION enn_accept(opinion opinion, max_error float8, confidence float8 DEFAULT 0.95) RETURNS boolean
+    STABLE PARALLEL SAFE COST 10 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_accept(opinion, float8, float8) IS
+    'whether a row is among the sure ones, of which at most max_error are wrong';
+
+CREATE FUNCTION enn_mislabeled(
+    model text, labeled regclass, n integer, text_column text DEFAULT 'text',
+    label_column text DEFAULT 'label', key_column text DEFAULT NULL)
+    RETURNS TABLE (key text, text text, label text, likelier_label text, probability float8)
+    STABLE COST 1000000 ROWS 50 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_mislabeled(text, regclass, integer, text, text, text) IS
+    'the rows whose own label is least probable';
+
+CREATE FUNCTION enn_explain(body text, model text, label text)
+    RETURNS TABLE ("position" integer, word text, label text, evidence float8)
+    STABLE PARALLEL SAFE COST 500000 ROWS 50 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_explain(text, text, text) IS 'the evidence that each word of a text gave for one label';
+-- What texts speak of.
+
+CREATE FUNCTION enn_themes(body text, themes text[] DEFAULT NULL, model text DEFAULT NULL)
+    RETURNS TABLE (theme text, op opinion, quote text)
+    STABLE PARALLEL SAFE COST 10000 ROWS 5 SUPPORT enn.plan_scoring LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_themes(text, text[], text) IS
+    'for each theme, whether a text praises it, blames it or leaves it out, and in which words';
+
+CREATE FUNCTION enn_classify(body text, labels text[], model text DEFAULT NULL) RETURNS opinion
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_classify(text, text[], text) IS 'one of these labels, from their names or descriptions alone';
+
+CREATE FUNCTION enn_topics(
+    source regclass, text_column text DEFAULT 'text', n integer DEFAULT NULL, model text DEFAULT NULL)
+    RETURNS TABLE (topic text, keywords text[], share float8, examples text[])
+    STABLE COST 1000000 ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_topics(regclass, text, integer, text) IS 'what the texts of a table or a view are about';
+-- Audits whose checked labels and groups are of any type, such as booleans and integers.
+
+CREATE FUNCTION enn.add_to_audit(internal, opinion, "any") RETURNS internal
+    STABLE PARALLEL SAFE
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_opinion_any';
+COMMENT ON FUNCTION enn.add_to_audit(internal, opinion, "any") IS 'adds a row';
+
+CREATE AGGREGATE enn_audit(x opinion, checked "any") (
+    SFUNC = enn.add_to_audit, FINALFUNC = enn.finish_audit,
+    STYPE = internal, SSPACE = 16384, COMBINEFUNC = enn.combine_audits,
+    SERIALFUNC = enn.serialize_audit, DESERIALFUNC = enn.deserialize_audit, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE enn_audit(opinion, "any") IS
+    'an audit of opinions whose checked labels are of any type';
+
+CREATE FUNCTION enn.add_to_audit(internal, opinion, "any", "any") RETURNS internal
+    STABLE PARALLEL SAFE
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_opinion_any';
+COMMENT ON FUNCTION enn.add_to_audit(internal, opinion, "any", "any") IS 'adds a row';
+
+CREATE AGGREGATE enn_audit(x opinion, checked "any", group_id "any") (
+    SFUNC = enn.add_to_audit, FINALFUNC = enn.finish_audit,
+    STYPE = internal, SSPACE = 16384, COMBINEFUNC = enn.combine_audits,
+    SERIALFUNC = enn.serialize_audit, DESERIALFUNC = enn.deserialize_audit, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE enn_audit(opinion, "any", "any") IS
+    'an audit of opinions whose checked labels and groups are of any type';
+
+CREATE FUNCTION enn.add_to_audit(internal, text, "any") RETURNS internal
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_text_any';
+COMMENT ON FUNCTION enn.add_to_audit(internal, text, "any") IS 'adds a row';
+
+CREATE AGGREGATE enn_audit(x text, checked "any") (
+    SFUNC = enn.add_to_audit, FINALFUNC = enn.finish_audit,
+    STYPE = internal, SSPACE = 16384, COMBINEFUNC = enn.combine_audits,
+    SERIALFUNC = enn.serialize_audit, DESERIALFUNC = enn.deserialize_audit, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE enn_audit(text, "any") IS
+    'an audit of texts whose checked labels are of any type';
+
+CREATE FUNCTION enn.add_to_audit(internal, text, "any", "any") RETURNS internal
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_text_any';
+COMMENT ON FUNCTION enn.add_to_audit(internal, text, "any", "any") IS 'adds a row';
+
+CREATE AGGREGATE enn_audit(x text, checked "any", group_id "any") (
+    SFUNC = enn.add_to_audit, FINALFUNC = enn.finish_audit,
+    STYPE = internal, SSPACE = 16384, COMBINEFUNC = enn.combine_audits,
+    SERIALFUNC = enn.serialize_audit, DESERIALFUNC = enn.deserialize_audit, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE enn_audit(text, "any", "any") IS
+    'an audit of texts whose checked labels and groups are of any type';
+-- Opinions and their accessors.
+
+COMMENT ON FUNCTION enn_label(opinion) IS 'the label with the most evidence; NULL for a blank text';
+-- The one model of error, and what is built on it.
+
+CREATE OR REPLACE FUNCTION enn.sketch_eq(prevalence_sketch, prevalence_sketch) RETURNS boolean
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_sketch_eq';
+
+CREATE OR REPLACE FUNCTION enn.audit_eq(prevalence_audit, prevalence_audit) RETURNS boolean
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_eq';
+
+-- Sketches and audits of rows with survey weights.
+
+CREATE FUNCTION enn.add_opinion(enn.prevalence_state, opinion, float8) RETURNS enn.prevalence_state
+    STABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_weighted_opinion';
+COMMENT ON FUNCTION enn.add_opinion(enn.prevalence_state, opinion, float8) IS 'adds a row';
+
+CREATE AGGREGATE prevalence_agg(x opinion, weight float8) (
+    SFUNC = enn.add_opinion, FINALFUNC = enn.state_sketch,
+    STYPE = enn.prevalence_state, SSPACE = 2048, COMBINEFUNC = enn.combine_states, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE prevalence_agg(opinion, float8) IS 'a sketch of opinions with survey weights';
+
+CREATE FUNCTION enn.add_text(internal, text, float8) RETURNS internal
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_add_weighted_text';
+COMMENT ON FUNCTION enn.add_text(internal, text, float8) IS 'adds a row';
+
+CREATE AGGREGATE prevalence_agg(x text, weight float8) (
+    SFUNC = enn.add_text, FINALFUNC = enn.texts_sketch,
+    STYPE = internal, SSPACE = 2048, COMBINEFUNC = enn.combine_texts,
+    SERIALFUNC = enn.serialize_texts, DESERIALFUNC = enn.deserialize_texts, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE prevalence_agg(text, float8) IS 'a sketch of texts with survey weights';
+
+CREATE FUNCTION enn.add_to_audit(internal, opinion, "any", "any", float8) RETURNS internal
+    STABLE PARALLEL SAFE
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_opinion_any';
+COMMENT ON FUNCTION enn.add_to_audit(internal, opinion, "any", "any", float8) IS 'adds a row';
+
+CREATE AGGREGATE enn_audit(x opinion, checked "any", group_id "any", weight float8) (
+    SFUNC = enn.add_to_audit, FINALFUNC = enn.finish_audit,
+    STYPE = internal, SSPACE = 16384, COMBINEFUNC = enn.combine_audits,
+    SERIALFUNC = enn.serialize_audit, DESERIALFUNC = enn.deserialize_audit, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE enn_audit(opinion, "any", "any", float8) IS
+    'an audit of opinions with survey weights';
+
+CREATE FUNCTION enn.add_to_audit(internal, text, "any", "any", float8) RETURNS internal
+    STABLE PARALLEL SAFE COST 10000 SUPPORT enn.plan_scoring
+    LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_text_any';
+COMMENT ON FUNCTION enn.add_to_audit(internal, text, "any", "any", float8) IS 'adds a row';
+
+CREATE AGGREGATE enn_audit(x text, checked "any", group_id "any", weight float8) (
+    SFUNC = enn.add_to_audit, FINALFUNC = enn.finish_audit,
+    STYPE = internal, SSPACE = 16384, COMBINEFUNC = enn.combine_audits,
+    SERIALFUNC = enn.serialize_audit, DESERIALFUNC = enn.deserialize_audit, PARALLEL = SAFE
+);
+COMMENT ON AGGREGATE enn_audit(text, "any", "any", float8) IS
+    'an audit of texts with survey weights';
+-- Further ways to read sketches: by their place in an audited table, for sets of labels, as means, and as changes.
+
+CREATE FUNCTION enn_adjust(sketch prevalence_sketch, audit prevalence_audit, whole_table boolean)
+    RETURNS prevalence_sketch
+    IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_adjust(prevalence_sketch, prevalence_audit, boolean) IS
+    'a sketch of the audited table, as the audit corrects it';
+
+CREATE FUNCTION enn_adjust(sketch prevalence_sketch, audit prevalence_audit, group_id text)
+    RETURNS prevalence_sketch
+    IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_adjust_group';
+COMMENT ON FUNCTION enn_adjust(prevalence_sketch, prevalence_audit, text) IS
+    'a sketch of one group of the audited table, as the audit corrects it';
+
+-- STABLE, because a date or a timestamp is printed as the session's settings say.
+CREATE FUNCTION enn_adjust(sketch prevalence_sketch, audit prevalence_audit, group_id "any")
+    RETURNS prevalence_sketch
+    STABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_adjust_any_group';
+COMMENT ON FUNCTION enn_adjust(prevalence_sketch, prevalence_audit, "any") IS
+    'a sketch of one group of the audited table, whose name is of any type';
+
+CREATE FUNCTION enn_prevalence(
+    sketch prevalence_sketch, label text[], level float8 DEFAULT 0.95, method text DEFAULT 'auto'
+) RETURNS prevalence_estimate
+    IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_prevalence_of_any';
+COMMENT ON FUNCTION enn_prevalence(prevalence_sketch, text[], float8, text) IS 'the share of any of these labels';
+
+CREATE FUNCTION enn_rate(sketch prevalence_sketch, label text[], level float8 DEFAULT 0.95)
+    RETURNS prevalence_estimate
+    IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_rate_of_any';
+COMMENT ON FUNCTION enn_rate(prevalence_sketch, text[], float8) IS 'the rate of any of these labels';
+
+CREATE FUNCTION enn_compare(
+    a prevalence_sketch, b prevalence_sketch, label text[], level float8 DEFAULT 0.95,
+    same_group boolean DEFAULT false,
+    OUT difference float8, OUT lower float8, OUT upper float8, OUT prob_greater float8)
+    IMMUTABLE PARALLEL SAFE COST 200 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_compare_any';
+COMMENT ON FUNCTION enn_compare(prevalence_sketch, prevalence_sketch, text[], float8, boolean) IS
+    'the rate of any of these labels in a, less that in b';
+
+CREATE FUNCTION enn_mean(opinion) RETURNS float8
+    STABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_mean(opinion) IS 'the expected label, where the labels are numbers';
+
+CREATE FUNCTION enn_mean(
+    sketch prevalence_sketch, level float8 DEFAULT 0.95,
+    OUT estimate float8, OUT lower float8, OUT upper float8, OUT n bigint, OUT n_ood bigint)
+    IMMUTABLE PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_group_mean';
+COMMENT ON FUNCTION enn_mean(prevalence_sketch, float8) IS 'the mean label of a group, where the labels are numbers';
+
+CREATE FUNCTION enn_drift(before prevalence_sketch, after prevalence_sketch, level float8 DEFAULT 0.95)
+    RETURNS TABLE (measure text, before float8, after float8, difference float8, lower float8, upper float8)
+    IMMUTABLE PARALLEL SAFE COST 200 ROWS 3 LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_drift(prevalence_sketch, prevalence_sketch, float8) IS
+    'how the flagged share and the rate of each label have changed';
+
+CREATE FUNCTION enn_q_value(prob_greater float8) RETURNS float8
+    WINDOW IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION enn_q_value(float8) IS 'the two-sided q-value of a comparison among those of its partition';
+-- An order of sketches and of audits. It means nothing, but lets GROUP BY, DISTINCT and UNION work.
+
+CREATE FUNCTION enn.sketch_compare(prevalence_sketch, prevalence_sketch) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_sketch_compare';
+CREATE FUNCTION enn.audit_compare(prevalence_audit, prevalence_audit) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_compare';
+
+CREATE FUNCTION enn.sketch_hash(prevalence_sketch) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_sketch_hash';
+CREATE FUNCTION enn.audit_hash(prevalence_audit) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'enn_audit_hash';
+
+DO $$
+DECLARE
+    kind text;
+    relation text[];
+BEGIN
+    FOREACH kind IN ARRAY '{sketch, audit}'::text[] LOOP
+        FOREACH relation SLICE 1 IN ARRAY '{{lt, <}, {le, <=}, {ge, >=}, {gt, >}}'::text[] LOOP
+            EXECUTE pg_catalog.format($sql$
+                CREATE FUNCTION enn.%1$s_%2$s(a prevalence_%1$s, b prevalence_%1$s) RETURNS boolean
+                    IMMUTABLE STRICT PARALLEL SAFE RETURN enn.%1$s_compare(a, b) OPERATOR(pg_catalog.%3$s) 0;
+                COMMENT ON FUNCTION enn.%1$s_%2$s IS 'the operator %3$s';
+                CREATE OPERATOR %3$s (
+                    FUNCTION = enn.%1$s_%2$s, LEFTARG = prevalence_%1$s, RIGHTARG = prevalence_%1$s);
+                COMMENT ON OPERATOR %3$s (prevalence_%1$s, prevalence_%1$s) IS 'in an arbitrary order';
+            $sql$, VARIADIC pg_catalog.array_prepend(kind, relation));
+        END LOOP;
+        EXECUTE pg_catalog.format($sql$
+            COMMENT ON FUNCTION enn.%1$s_compare IS 'B-tree support';
+            CREATE OPERATOR CLASS enn.%1$s_ops DEFAULT FOR TYPE prevalence_%1$s USING btree AS
+                OPERATOR 1 <, OPERATOR 2 <=, OPERATOR 3 =, OPERATOR 4 >=, OPERATOR 5 >,
+                FUNCTION 1 enn.%1$s_compare(prevalence_%1$s, prevalence_%1$s);
+            COMMENT ON OPERATOR CLASS enn.%1$s_ops USING btree IS 'by their bytes in the newest format';
+            COMMENT ON OPERATOR FAMILY enn.%1$s_ops USING btree IS 'by their bytes in the newest format';
+
+            COMMENT ON FUNCTION enn.%1$s_hash IS 'hash support';
+            CREATE OPERATOR CLASS enn.%1$s_ops DEFAULT FOR TYPE prevalence_%1$s USING hash AS
+                OPERATOR 1 =, FUNCTION 1 enn.%1$s_hash(prevalence_%1$s);
+            COMMENT ON OPERATOR CLASS enn.%1$s_ops USING hash IS 'by their bytes in the newest format';
+            COMMENT ON OPERATOR FAMILY enn.%1$s_ops USING hash IS 'by their bytes in the newest format';
+        $sql$, VARIADIC ARRAY[kind]);
+    END LOOP;
+END
+$$;
+
+ALTER FUNCTION enn.combine_states(enn.prevalence_state, enn.prevalence_state) COST 1600;
 
 -- The views have expressions, whose names must not be looked up in a user's schema.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
--- @include 61_views.sql
+-- The catalog as everyone sees it. An update includes this whole file, so new columns go last.
+
+CREATE OR REPLACE FUNCTION enn.built_in_versions()
+    RETURNS TABLE (model text, version integer, fingerprint text, labels text[],
+                   positive_label text, bytes bigint)
+    STABLE PARALLEL SAFE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_built_in_versions';
+COMMENT ON FUNCTION enn.built_in_versions IS 'the versions that belong to the installed files';
+
+CREATE OR REPLACE FUNCTION enn.built_in_deployment(model text) RETURNS integer
+    STABLE STRICT PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_built_in_deployment';
+COMMENT ON FUNCTION enn.built_in_deployment(text) IS 'the version of a built-in model that this database uses';
+
+CREATE OR REPLACE FUNCTION enn.may_use(model text, version integer) RETURNS boolean
+    STABLE STRICT PARALLEL SAFE COST 100 LANGUAGE c AS 'MODULE_PATHNAME', 'enn_may_use';
+COMMENT ON FUNCTION enn.may_use IS 'whether the caller may use a version of the catalog';
+
+-- What a version learned from its rows is for those who may use it. Its fingerprint leads there too.
+CREATE OR REPLACE VIEW enn.versions AS
+SELECT v.model, v.version,
+       v.version IS NOT DISTINCT FROM
+           (SELECT d.version FROM enn.deployment AS d WHERE d.model = v.model
+            ORDER BY d.step DESC LIMIT 1) AS deployed,
+       usable.labels, usable.positive_label, usable.metrics, usable.options, v.source, usable.fingerprint,
+       (SELECT sum(f.bytes)::bigint FROM enn.version_file AS u JOIN enn.file AS f USING (sha256)
+        WHERE (u.model, u.version) = (v.model, v.version)) AS bytes,
+       v.created_at, v.created_by
+FROM enn.version_entry AS v
+LEFT JOIN enn.version_entry AS usable
+    ON (usable.model, usable.version) = (v.model, v.version) AND enn.may_use(usable.model, usable.version)
+WHERE v.dropped_at IS NULL
+UNION ALL
+SELECT b.model, b.version, b.version = enn.built_in_deployment(b.model),
+       b.labels, b.positive_label, '{}', '{}', 'built in', b.fingerprint, b.bytes, NULL, NULL
+FROM enn.built_in_versions() AS b;
+COMMENT ON VIEW enn.versions IS 'every version that can be used, with its metrics and options';
+
+CREATE OR REPLACE VIEW enn.models AS
+SELECT DISTINCT ON (v.model)
+       v.model AS name, CASE WHEN v.deployed THEN v.version END AS deployed_version,
+       v.labels, v.positive_label,
+       nullif(coalesce(m.owner_role::text, m.owner), '') AS owner,
+       ARRAY(SELECT 'public'::text
+             WHERE m.name IS NULL OR m.public_access = 'granted'
+                OR m.public_access = 'by rows' AND e.is_from_public_rows)
+       || ARRAY(SELECT role FROM unnest(m.grantees::text[]) AS role WHERE role <> '' ORDER BY role) AS granted_to
+FROM enn.versions AS v
+LEFT JOIN enn.model_entry AS m ON m.name = v.model AND v.source <> 'built in'
+LEFT JOIN enn.version_entry AS e ON (e.model, e.version) = (m.name, v.version)
+ORDER BY v.model, v.deployed DESC, v.version DESC;
+COMMENT ON VIEW enn.models IS 'every model, with the labels of its deployed or newest version';
+
+-- 25967 is the space of run locks in src/pg/server/lock.rs.
+CREATE OR REPLACE VIEW enn.live_run AS
+SELECT (classid::bigint << 32) | objid::bigint AS id, pid
+FROM pg_locks
+WHERE locktype = 'advisory' AND objsubid = 25967
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+COMMENT ON VIEW enn.live_run IS 'the runs whose backend is still at work';
+
+-- A failure may quote a row, so its message is for those who could have seen it happen. A success
+-- may name labels and figures.
+CREATE OR REPLACE VIEW enn.runs AS
+SELECT id, model, source,
+       CASE WHEN status = 'running' AND NOT pg_is_in_recovery()
+                 AND id NOT IN (SELECT id FROM enn.live_run)
+            THEN 'interrupted' ELSE status END AS status,
+       version, deployed,
+       CASE WHEN status = 'succeeded' AND enn.may_use(model, version) OR EXISTS (
+                SELECT FROM pg_roles
+                WHERE rolname = coalesce(started_by_role::text, started_by)
+                      AND pg_has_role(oid, 'USAGE')
+                   OR rolname = current_user AND rolsuper)
+            THEN message END AS message,
+       started_by, started_at, finished_at
+FROM enn.run_entry;
+COMMENT ON VIEW enn.runs IS 'every training, calibration and import, and how it ended';
+
+CREATE OR REPLACE FUNCTION enn.progress_of(
+    pid integer, OUT model text, OUT stage text, OUT done bigint, OUT total bigint,
+    OUT seconds_left float8)
+    VOLATILE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'enn_progress_of';
+COMMENT ON FUNCTION enn.progress_of IS 'what a backend last reported of its run';
+
+CREATE OR REPLACE VIEW enn.progress AS
+SELECT r.pid, r.id AS run, p.model, p.stage, p.done, p.total,
+       make_interval(secs => round(p.seconds_left)) AS time_left
+FROM enn.live_run AS r, enn.progress_of(r.pid) AS p;
+COMMENT ON VIEW enn.progress IS 'the runs in progress, in any connection to this database';
+
+GRANT SELECT ON enn.versions, enn.models, enn.runs, enn.progress TO PUBLIC;
