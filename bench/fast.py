@@ -27,7 +27,6 @@ from common import (
 )
 
 ROUNDS = 5
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SERIAL = ["SET max_parallel_workers_per_gather = 0", "SET jit = off"]
 
 
@@ -108,7 +107,7 @@ def million() -> None:
 
 
 def student() -> None:
-    """Beside the student are the same n-grams on true labels and on half the rows, and another backbone."""
+    """Beside the student are the same n-grams on true labels and on half the rows."""
     import_peer()
     reviews = f"SELECT * FROM {load('languages/de')} ORDER BY md5(text), id"
     view("german_rows", f"{reviews} LIMIT 4000")
@@ -117,9 +116,8 @@ def student() -> None:
     train("student", "german_rows", "ngrams", teacher="peer")
     train("true_labels", "german_rows", "ngrams")
     train("half_the_true_labels", "german_half", "ngrams")
-    train("encoder_student", "german_rows", MULTILINGUAL, teacher="peer", epochs=1)
     rows = []
-    for model in ("peer", "student", "true_labels", "half_the_true_labels", "encoder_student"):
+    for model in ("peer", "student", "true_labels", "half_the_true_labels"):
         [[accuracy]] = psql(
             f"SELECT 100 * avg((enn_label(op) = label)::int) FROM {scored(model, 'german_test')}"
         )
