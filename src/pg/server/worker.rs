@@ -140,7 +140,9 @@ pub fn sleep(time: Duration) {
 }
 
 /// Ends a worker of [`Life::UntilDone`] in such a way that it is started again.
+#[allow(unreachable_code, reason = "only some majors' bindings say that proc_exit never returns")]
 pub fn exit_and_return_later() -> ! {
     // SAFETY: this is how a terminated process exits, and it aborts any transaction.
-    unsafe { pg_sys::proc_exit(1) }
+    unsafe { pg_sys::proc_exit(1) };
+    unreachable!("the process has exited")
 }
