@@ -219,10 +219,9 @@ fn a_group_of_mostly_flagged_rows_gets_one_warning_and_a_wide_interval() {
                              ELSE 'Zamówienie przyszło na czas' END, 'negative') AS e
                   FROM generate_series(1, 1000) AS i, generate_series(1, 3) AS g GROUP BY g";
     db.holds(&format!("SELECT bool_and((e).lower < 0.02 AND (e).n = 20 AND (e).n_ood = 980) FROM ({groups}) AS groups"));
-    assert_eq!(
-        db.notices(),
-        "980 of a group's 1000 rows are flagged, which is far more than the model expects"
-    );
+    let warning = db.notices();
+    assert_eq!(warning.matches("980 of a group's 1000 rows are flagged").count(), 1, "{warning}");
+    assert!(warning.ends_with("use the model sentiment_multilingual."), "{warning}");
     db.run("SELECT prevalence_posterior(CASE WHEN i > 3 THEN 'Great food.' ELSE '' END) FROM generate_series(1, 100) AS i");
     assert_eq!(db.notices(), "");
 }
