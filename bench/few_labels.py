@@ -280,25 +280,36 @@ def settings() -> None:
 
 
 def sizes() -> None:
-    """Both sides train on as many rows of each label."""
+    """Both sides train on as many rows of each label. Figures are means of three draws."""
     tasks = development_tasks()
     some = "WHERE abs(hashtext(label)) % 8 = 0"
     intents = (f"SELECT * FROM {load(f'clinc150/{part}')} {some}" for part in ("train", "dev"))
     tasks["clinc150"] = (view("intents_pool", next(intents)), view("intents_dev", next(intents)))
+    posts = f"SELECT text, label FROM {load('20news/train')} WHERE label ~ 'comp|sci' ORDER BY md5(text), id"
+    tasks["20news"] = (
+        view("posts_pool", f"{posts} OFFSET 500"),
+        view("posts_dev", f"{posts} LIMIT 500"),
+    )
+
+    def macro_f1(name: str, size: int, tuning: str, seed: int) -> float:
+        pool, test = tasks[name]
+        fit(rows_per_label(pool, size, seed), f', "tuning": "{tuning}"')
+        return ours(test)[1]
+
     rows = []
     for name, each in {
-        "clinc150": (30, 100),
-        "trec6": (30, 60, 150),
-        "sst2": (125, 300, 750),
+        "clinc150": (5, 10, 25),
+        "trec6": (5, 10, 25),
+        "sst2": (15, 30, 60, 125),
+        "20news": (10, 25, 50, 100),
     }.items():
-        pool, test = tasks[name]
         for size in each:
-            row = [f"{name}, {size} rows a label"]
-            for tuning in ("frozen", "adapter"):
-                seconds = fit(rows_per_label(pool, size, 0), f', "tuning": "{tuning}"')
-                row.append(f"{ours(test)[1]:.1f} in {seconds:.0f} s")
-            print(row, file=sys.stderr)
-            rows.append(row)
+            means = (
+                np.mean([macro_f1(name, size, tuning, seed) for seed in range(3)])
+                for tuning in ("frozen", "adapter")
+            )
+            rows.append([f"{name}, {size} rows a label", *(f"{it:.1f}" for it in means)])
+            print(rows[-1], file=sys.stderr)
     show(["Macro-F1", "Frozen", "Tuned"], rows)
 
 

@@ -157,11 +157,18 @@ fn planted_errors_are_found_though_the_model_learned_them_by_heart() {
     );
     db.run("CALL train_enn('m', 'planted', backbone => 'ngrams')");
     db.holds("SELECT avg((enn_label(enn_opinion(text, 'm')) = label::text)::int) > 0.7 FROM planted WHERE id % 25 = 0");
-    db.run(&format!(
-        r#"CALL train_enn('f', 'short', backbone => '{}', options => '{{"tuning": "frozen"}}')"#,
-        crate::harness::tiny_backbone().display()
-    ));
+    for (model, tuning) in [("f", "frozen"), ("a", "adapter")] {
+        db.run(&format!(
+            r#"CALL train_enn('{model}', 'short', backbone => '{}', options => '{{"tuning": "{tuning}"}}')"#,
+            crate::harness::tiny_backbone().display()
+        ));
+    }
     db.notices();
+    // The adapters have seen the wrong labels, so they have no say.
+    assert_eq!(
+        db.text("SELECT * FROM enn_mislabeled('a', 'short', 16, key_column => 'id')"),
+        db.text("SELECT * FROM enn_mislabeled('f', 'short', 16, key_column => 'id')")
+    );
     for (model, table) in [("m", "planted"), ("f", "short")] {
         db.holds(&format!(
             "SELECT count(*) = 16 AND count(*) FILTER (WHERE key::int % 25 = 0 AND probability < 0.5) >= 14

@@ -12,7 +12,7 @@ use super::logistic::{Example, Linear};
 use super::{Corpus, Options};
 use crate::arch::StartingPoint;
 use crate::engine::{Runtime, Scorer};
-use crate::model::Signals;
+use crate::model::{Checkpoint, Head, ModelFile, Signals, Store};
 use crate::opinion::{Fingerprint, Origin};
 use crate::support::watch::Watch;
 use crate::{Error, Result};
@@ -68,13 +68,36 @@ fn too_few() -> Error {
     Error::unsuitable("the rows are too few for cross-validation", "Label more rows.")
 }
 
-/// Encodes each text once, and fits a linear head for each fold.
+/// Opens the model without its adapters, which have seen the wrong labels, if it has any.
+fn untuned(
+    scorer: &Scorer,
+    store: &dyn Store,
+    runtime: &Runtime,
+    watch: &dyn Watch,
+) -> Result<Option<Scorer>> {
+    let manifest = scorer.manifest();
+    manifest.require_memory("load the model without its adapters")?;
+    let Some(tuned) = manifest.read_optional(ModelFile::Trained, store)? else { return Ok(None) };
+    let head = Head::without_adapters(&tuned)?;
+    if head == tuned {
+        return Ok(None);
+    }
+    let files = manifest.files.keys().map(|&kind| Ok((kind, manifest.read(kind, store)?)));
+    let mut model = Checkpoint { manifest: manifest.clone(), files: files.collect::<Result<_>>()? };
+    model.put(ModelFile::Trained, head);
+    Scorer::open(model.manifest.clone(), Origin::unnamed(), &model, None, runtime, watch).map(Some)
+}
+
+/// Encodes each text once, and fits a linear head for each fold. `store` has the files of `scorer`.
 pub fn by_new_heads(
     rows: &[Labeled],
     scorer: &Scorer,
+    store: &dyn Store,
     runtime: &Runtime,
     watch: &dyn Watch,
 ) -> Result<Vec<Option<Agreement>>> {
+    let untuned = untuned(scorer, store, runtime, watch)?;
+    let scorer = untuned.as_ref().unwrap_or(scorer);
     let states = scorer.states(&Vec::from_iter(rows.iter().map(|row| row.0)), runtime, watch)?;
     let features = Vec::from_iter(states.into_iter().map(|it| Some(frozen::features(it?.mean))));
     let (folds, own) =

@@ -87,7 +87,7 @@ fn enn_mislabeled(
                 &Interrupts,
             )
         } else {
-            mislabeled::by_new_heads(&texts(&held), &scorer, &runtime, &Interrupts)
+            mislabeled::by_new_heads(&texts(&held), &scorer, &*version, &runtime, &Interrupts)
         };
         match agreements {
             // The table is too small to be split.
