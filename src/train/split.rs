@@ -28,8 +28,8 @@ const MAX_VALIDATION_OUTLIERS: usize = 1000;
 const MAX_REPEATS: usize = 8;
 
 /// A table is small, and the encoder stays frozen, up to this many rows for each label or this many in
-/// all. In `make bench BENCH="few_labels sizes"`, tuning wins on every task from 60 rows a label, and on half of them
-/// at 25 or 30. Under 250 rows it would hold out too few to calibrate on, or to guard a retrain with.
+/// all. In `make bench BENCH="few_labels sizes"`, tuning starts to win between 10 and 60 rows a label, by the task.
+/// Under 250 rows it would hold out too few to calibrate on, or to guard a retrain with.
 const SMALL_ROWS_PER_LABEL: usize = 25;
 const SMALL_ROWS: usize = 250;
 
