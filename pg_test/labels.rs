@@ -18,7 +18,7 @@ fn every_spelling_gives_the_model_and_the_report_of_clean_labels() {
     labels_from(&mut db, "clean", "label");
     let report = db.text("SELECT * FROM enn_report('clean', 'labeled')");
     let some = [
-        "upper(label COLLATE \"und-x-icu\")",
+        "replace(upper(label), 'è', 'È')",
         "normalize(label, NFD)",
         r"E'\ufeff' || label || E'\r'",
         r"replace(label, ' ', E'\u00a0')",
