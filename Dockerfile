@@ -12,7 +12,8 @@ COPY --from=rust /usr/local/rustup /usr/local/rustup
 ENV CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH
 COPY . /src
 WORKDIR /src
-RUN scripts/setup && make deb
+# pgrx formats its bindings, and the image of Rust has no rustfmt.
+RUN scripts/setup && RUSTFMT=true make deb
 
 FROM scratch AS package
 COPY --from=build /src/target/package/*.deb /
