@@ -62,6 +62,12 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// Reads every file that the manifest names, and checks each against its hash.
+    pub(crate) fn load(manifest: Manifest, store: &dyn Store) -> Result<Self> {
+        let files = manifest.files.keys().map(|&kind| Ok((kind, manifest.read(kind, store)?)));
+        Ok(Self { files: files.collect::<Result<_>>()?, manifest })
+    }
+
     /// Adds or replaces a file, and pins it in the manifest.
     pub fn put(&mut self, kind: ModelFile, content: Vec<u8>) {
         self.manifest.files.insert(kind, FileRef::of(&content));

@@ -27,9 +27,7 @@ fn enn_export(model: Option<String>, folder: String, version: Option<i32>) -> Re
     let version = Version::resolve_owned(model.as_deref(), version)?;
     folders::remove_leftovers_at_exit();
     let _release = crate::support::os::ReleaseMemory;
-    let manifest = (*version.manifest).clone();
-    let files = manifest.files.keys().map(|&kind| Ok((kind, manifest.read(kind, &*version)?)));
-    let checkpoint = Checkpoint { files: files.collect::<crate::Result<_>>()?, manifest };
+    let checkpoint = Checkpoint::load((*version.manifest).clone(), &*version)?;
     runtime::current()?
         .run(&Interrupts, |_| Export::of(checkpoint))?
         .write(&folder, &Interrupts)?;

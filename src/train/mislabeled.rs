@@ -82,8 +82,7 @@ fn untuned(
     if head == tuned {
         return Ok(None);
     }
-    let files = manifest.files.keys().map(|&kind| Ok((kind, manifest.read(kind, store)?)));
-    let mut model = Checkpoint { manifest: manifest.clone(), files: files.collect::<Result<_>>()? };
+    let mut model = Checkpoint::load(manifest.clone(), store)?;
     model.put(ModelFile::Trained, head);
     Scorer::open(model.manifest.clone(), Origin::unnamed(), &model, None, runtime, watch).map(Some)
 }
